@@ -1,0 +1,1 @@
+"""The configs, installed as `prrn_jax.configs`."""

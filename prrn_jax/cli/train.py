@@ -1,0 +1,42 @@
+"""Train a teacher or a student. The same command again resumes.
+
+Any field of the config can be set as --config.FIELD=VALUE.
+
+examples:
+  prrn train --config=teacher:small --workdir=runs/t --config.data.clean_dir=photos
+  prrn train --config=student:small --workdir=runs/s --config.init_from=runs/t \\
+      --config.data.clean_dir=photos --config.data.real_dir=rainy
+"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from prrn_jax.records import flatten
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", required=True, help="teacher, student or a .py file, then :paper, :small or :tiny")
+    parser.add_argument("--workdir", type=Path, help="the run's folder (default: runs/CONFIG-PRESET)")
+    parser.add_argument("--print-config", action="store_true", help="list every field's value, and stop")
+
+
+def run(args: argparse.Namespace) -> int:
+    from prrn_jax.runtime import cache_compilations
+    from prrn_jax.train.overrides import load_config, parse_overrides, split_spec
+
+    config = load_config(args.config, parse_overrides(args.overrides))
+    if args.print_config:
+        print("\n".join(f"{name} = {value!r}" for name, value in flatten(asdict(config)).items()))
+        return 0
+
+    from prrn_jax.train.loop import train
+
+    cache_compilations()
+    path, preset = split_spec(args.config)
+    name = config.stage if path.stem in ("teacher", "student") else path.stem
+    workdir = args.workdir or Path("runs", f"{name}-{preset or 'paper'}")
+    status = train(config, workdir)
+    if status == 0:
+        print(workdir / "weights.safetensors")
+    return status

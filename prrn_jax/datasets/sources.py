@@ -1,0 +1,105 @@
+"""The clean pictures that MPRain is made from, and the rain that is laid over whole ones."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import jax
+import numpy as np
+
+from prrn_jax.datasets.scenes import make_scene
+from prrn_jax.degrade import Recipe, Sample, Scene, Weather, draw, render
+from prrn_jax.degrade.haze import luminance
+from prrn_jax.media import depth as depth_maps
+from prrn_jax.media.files import file_digest, list_images, printable, walk
+from prrn_jax.media.images import read_rgb, shrink
+from prrn_jax.media.pixels import from_float, to_float
+
+log = logging.getLogger(__name__)
+SCENE_SIDE = 384
+_CANVAS_STEP = 256  # photos are padded to a multiple of this, so that few shapes are compiled
+
+
+@dataclass(frozen=True)
+class Source:
+    """A photo, or a built-in scene if it has no path."""
+
+    name: str
+    identity: str  # a digest of the photo's contents, or the scene's number, in hexadecimal
+    path: Path | None = None
+    depth_map: Path | None = None
+    depth_model: Path | None = None
+
+    @property
+    def seed(self) -> int:
+        return int(self.identity[:8], 16)
+
+    @property
+    def depth_source(self) -> str:
+        if self.path is None:
+            return "true depth"
+        return "maps" if self.depth_map else "estimator" if self.depth_model else "prior"
+
+    def load(self, max_side: int) -> tuple[np.ndarray, np.ndarray]:
+        """8-bit RGB and depth."""
+        if self.path is None:
+            image, depth = make_scene(self.seed, SCENE_SIDE)
+            return shrink(image, max_side), shrink(depth, max_side)
+        image = shrink(read_rgb(self.path), max_side)
+        if self.depth_map:
+            return image, depth_maps.read_map(self.depth_map, image)
+        if self.depth_model:
+            return image, depth_maps.estimate(self.depth_model, image)
+        return image, depth_maps.prior(image, np.random.default_rng(self.seed))
+
+
+def scene_sources(numbers: range) -> list[Source]:
+    return [Source(f"scene-{number:04d}", f"{number:08x}") for number in numbers]
+
+
+def photo_sources(folder: Path, *, depth_model: str = "", skip: Sequence[Path] = ()) -> list[Source]:
+    """The photos below `folder`, each once. Depth maps and RESIDE's hazy copies are not photos."""
+    others = {parent for path in walk(folder) for parent in path.parents if parent.name.lower() == "depth"}
+    others |= {folder / "haze"} if (folder / "clear").is_dir() else set()
+    model = depth_maps.model_file(depth_model) if depth_model else None
+    sources: dict[str, Source] = {}
+    for path in list_images(folder, skip=[*others, *skip]):
+        try:
+            identity = file_digest(path)
+        except OSError as error:
+            log.warning("Skipped. Can't read %s: %s.", path, error.strerror)
+            continue
+        name = printable(path.relative_to(folder).as_posix())
+        sources.setdefault(identity, Source(name, identity, path, depth_maps.find_map(path, folder), model))
+    return list(sources.values())
+
+
+@jax.jit(static_argnames="recipe")
+def _draw(numbers: jax.Array, recipe: Recipe) -> Weather:
+    key = jax.random.key(0)
+    for number in numbers:
+        key = jax.random.fold_in(key, number)
+    return draw(key, recipe)
+
+
+_render = jax.jit(render)
+
+
+def rain_on(source: Source, recipe: Recipe, *, count: int, seed: int, max_side: int) -> Iterator[Sample]:
+    """`count` samples of a whole photo, with 8-bit pictures. They depend on the photo and `seed` alone."""
+    image, depth = source.load(max_side)
+    height, width = depth.shape
+    scene = Scene.whole(to_float(image), depth)
+    padding = (0, -height % _CANVAS_STEP, 0, -width % _CANVAS_STEP, cv2.BORDER_REFLECT)
+    scene = scene._replace(image=cv2.copyMakeBorder(scene.image, *padding), depth=cv2.copyMakeBorder(depth, *padding))
+    for index in range(count):
+        sample = _render(scene, _draw(np.array([seed, source.seed, index], np.uint32), recipe))
+        rainy, rain_free = (from_float(np.asarray(picture)[:height, :width]) for picture in sample[:2])
+        yield Sample(rainy, rain_free, image, depth)  # type: ignore[arg-type]
+
+
+def luminance_ratio(sample: Sample) -> float:
+    """The rainy picture's mean luminance over the clean one's (the paper's Table 1)."""
+    return float(luminance(sample.rainy).mean() / max(luminance(sample.clean).mean(), 1))

@@ -1,0 +1,124 @@
+"""Recipes: how likely each effect is, and the ranges that its parameters are drawn from."""
+
+from dataclasses import dataclass, replace
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class HazeRecipe:
+    """Haze, noise and gamma (eq. 1 to 3)."""
+
+    chance: float = 1.0
+    beta: float = 2.0
+    beta_offset: Range = (-0.5, 0.5)  # the paper's β1
+    strength: Range = (1.0, 1.0)  # scales β
+    airlight: Range = (0.6, 1.0)
+    airlight_tint: float = 0.025
+    relative_noise: float = 0.2  # as a share of the hazy photo's standard deviation
+    dim_chance: float = 1.0
+    luminance_ratio: Range = (0.6, 0.9)
+    night_chance: float = 0.0
+    night_ratio: Range = (0.2, 0.5)
+
+
+@dataclass(frozen=True)
+class StreakRecipe:
+    """One population of streaks. Sizes are in pixels, and ranges are drawn log-uniformly."""
+
+    chance: float
+    width: Range  # standard deviation across the streak
+    length: Range
+    opacity: Range
+    density: Range  # convolution: streaks a pixel. Rendered: share of the room for streaks that is taken
+
+
+@dataclass(frozen=True)
+class DropRecipe:
+    """Drops on the lens or a window."""
+
+    chance: float = 0.5
+    radius: Range = (5.0, 32.0)
+    opacity: Range = (0.45, 1.0)
+    softness: Range = (0.25, 1.0)  # share of the radius that is blurred edge
+    density: Range = (0.12, 0.8)
+
+
+@dataclass(frozen=True)
+class BlockRecipe:
+    """Clumps and sheets of close rain."""
+
+    chance: float = 0.4
+    width: Range = (8.0, 30.0)
+    opacity: Range = (0.1, 0.45)
+
+
+@dataclass(frozen=True)
+class CameraRecipe:
+    """What happens to a photo after the rain."""
+
+    grain_chance: float = 0.0
+    grain: Range = (0.5, 8.0)  # grey levels
+    enlarge_chance: float = 0.0
+    enlarge: Range = (1.2, 3.5)
+    sharpen_chance: float = 0.0
+    sharpen: Range = (0.2, 1.0)
+    jpeg_chance: float = 0.0
+    jpeg_quality: Range = (55.0, 97.0)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A distribution over weathers. The defaults are the `paper` recipe."""
+
+    untouched_chance: float = 0.0
+    haze: HazeRecipe = HazeRecipe()
+    slant: float = 14.0  # standard deviation of the rain's direction, degrees from vertical
+    gale_chance: float = 0.0  # the direction is then uniform within `gale_slant`
+    gale_slant: float = 60.0
+    dimming: Range = (0.5, 1.0)  # q of eq. 4
+    brightness: Range = (0.8, 1.0)  # alpha of eq. 4
+    tint: float = 0.0
+    lit_chance: float = 0.0  # rain that takes its light and colour from the scene behind it
+    attenuation: Range = (0.5, 1.5)  # c of eq. 5
+    near_depth: Range = (0.1, 0.3)  # d0 of eq. 5
+    convolved: StreakRecipe = StreakRecipe(1.0, (0.4, 1.0), (10.0, 45.0), (0.1, 0.5), (0.0005, 0.006))
+    drizzle: StreakRecipe = StreakRecipe(0.6, (0.4, 0.8), (3.0, 25.0), (0.15, 0.6), (0.05, 0.8))
+    streaks: StreakRecipe = StreakRecipe(0.8, (0.5, 1.5), (15.0, 90.0), (0.25, 0.9), (0.03, 0.5))
+    close: StreakRecipe = StreakRecipe(0.4, (1.5, 4.5), (50.0, 200.0), (0.1, 0.45), (0.02, 0.3))
+    crossing: StreakRecipe = StreakRecipe(0.1, (0.6, 2.0), (30.0, 110.0), (0.4, 1.0), (0.05, 0.4))
+    drops: DropRecipe = DropRecipe()
+    blocks: BlockRecipe = BlockRecipe()
+    camera: CameraRecipe = CameraRecipe()
+
+
+PAPER = Recipe()
+
+WIDE = Recipe(
+    untouched_chance=0.08,
+    haze=HazeRecipe(chance=0.3, strength=(0.1, 0.8), relative_noise=0.0, dim_chance=0.3, night_chance=0.1),
+    gale_chance=0.25,
+    dimming=(0.0, 1.0),
+    brightness=(0.7, 1.15),
+    tint=0.06,
+    lit_chance=0.25,
+    attenuation=(0.0, 0.6),
+    convolved=StreakRecipe(0.28, (0.3, 1.2), (6.0, 70.0), (0.06, 0.6), (0.0008, 0.025)),
+    drizzle=StreakRecipe(0.42, (0.35, 0.9), (3.0, 40.0), (0.1, 0.8), (0.05, 1.5)),
+    streaks=StreakRecipe(0.65, (0.42, 1.6), (14.0, 120.0), (0.13, 1.3), (0.07, 1.3)),
+    close=StreakRecipe(0.22, (1.3, 4.5), (35.0, 200.0), (0.1, 0.7), (0.08, 0.9)),
+    crossing=StreakRecipe(0.1, (0.6, 2.4), (30.0, 130.0), (0.7, 1.7), (0.3, 1.3)),
+    drops=DropRecipe(chance=0.13),
+    blocks=BlockRecipe(chance=0.04),
+    camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.2, sharpen_chance=0.15, jpeg_chance=0.5),
+)
+
+# The ablation's rain: `paper` with its streaks and nothing else.
+STREAKS = replace(
+    PAPER,
+    haze=HazeRecipe(chance=0.0, relative_noise=0.0, dim_chance=0.0),
+    drops=DropRecipe(chance=0.0),
+    blocks=BlockRecipe(chance=0.0),
+)
+
+RECIPES = {"paper": PAPER, "wide": WIDE, "streaks": STREAKS}

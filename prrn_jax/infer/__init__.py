@@ -1,0 +1,1 @@
+"""Using trained weights: the weights file, tiling, deraining and export."""

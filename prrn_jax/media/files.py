@@ -1,0 +1,92 @@
+"""Finding, naming and safely writing files."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prrn_jax.errors import UserError
+
+IMAGE_FORMATS = {
+    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG"),
+    **dict.fromkeys((".tif", ".tiff"), "TIFF"),
+    **dict.fromkeys((".heic", ".heif"), "HEIF"),
+    ".png": "PNG",
+    ".webp": "WEBP",
+    ".bmp": "BMP",
+}
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
+
+
+def natural_order(path: Path) -> tuple[list[int | str], str]:
+    """A sort key that puts `2.png` before `10.png`."""
+    parts = re.split(r"([0-9]+)", path.as_posix().casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.as_posix()
+
+
+def walk(folder: Path, *, skip: Collection[Path] = ()) -> list[Path]:
+    """Every file below `folder` in natural order, less hidden ones and the folders in `skip`."""
+    if not folder.is_dir():
+        cause = "is not a folder" if folder.exists() else "does not exist"
+        raise UserError(f"{folder} {cause}. Give the path of a folder of pictures.")
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found: list[Path] = []
+    seen = {folder.resolve(), *(path.resolve() for path in skip)}
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        candidates, folders[:] = sorted(folders, key=lambda name: (Path(parent, name).is_symlink(), name)), []
+        for name in candidates:
+            real = Path(parent, name).resolve()
+            if not name.startswith(".") and name != "__MACOSX" and real not in seen:
+                seen.add(real)
+                folders.append(name)
+        found += (Path(parent, name) for name in names if not name.startswith("."))
+    return sorted(found, key=natural_order)
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_FORMATS
+
+
+def list_images(folder: Path, *, skip: Collection[Path] = ()) -> list[Path]:
+    """The pictures below `folder`; there is at least one."""
+    images = [path for path in walk(folder, skip=skip) if is_image(path)]
+    if not images:
+        raise UserError(f"{folder} holds no pictures. Give a folder with JPEG, PNG, WebP, TIFF or BMP files.")
+    return images
+
+
+def printable(text: object) -> str:
+    """Text with control characters and undecodable bytes spelled out, so that it is safe to show and store."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def file_digest(path: Path) -> str:
+    """SHA-256 of a file's contents."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path) as partial:
+        partial.write_bytes(text.encode())

@@ -1,0 +1,95 @@
+"""Matching rainy pictures with their ground truth by name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from prrn_jax.errors import UserError
+from prrn_jax.media.files import is_image, list_images
+
+INPUT_FOLDERS = ("input", "rain", "rainy", "data")
+TARGET_FOLDERS = ("target", "norain", "gt", "clean", "groundtruth", "ground_truth")
+_ROLE = "no[-_]?rain|derain(?:ed)?|rainy?|clean|gt|target|input|output"
+_ROLE_AT_AN_END = re.compile(rf"^(?:{_ROLE})(?:[-_ ]|(?=\d))|(?:[-_ ]|(?<=\d))(?:{_ROLE})$")
+
+
+def name_some(paths: Sequence[object], limit: int = 5) -> str:
+    """A list of names that fits in a message."""
+    rest = f" and {len(paths) - limit} more" if len(paths) > limit else ""
+    return ", ".join(map(str, paths[:limit])) + rest
+
+
+def _key(path: Path, root: Path, *, roles: bool) -> str:
+    relative = path.relative_to(root)
+    stem = relative.stem.casefold()
+    return (relative.parent / (_ROLE_AT_AN_END.sub("", stem) if roles else stem)).as_posix().casefold()
+
+
+def _grouped(paths: Sequence[Path], root: Path, *, roles: bool) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for path in paths:
+        groups[_key(path, root, roles=roles)].append(path)
+    return groups
+
+
+def match(
+    images: Sequence[Path], root: Path, others: Sequence[Path], other_root: Path, *, spare_others: bool = False
+) -> list[tuple[Path, Path]]:
+    """Pair each image with the one other picture of its name, less its suffix and words such as `rain` or `gt`.
+
+    Unless `spare_others`, each of `others` must be used too.
+    """
+    left, right = _grouped(images, root, roles=False), _grouped(others, other_root, roles=False)
+    if left.keys() != right.keys():
+        left, right = _grouped(images, root, roles=True), _grouped(others, other_root, roles=True)
+    for key in left:
+        if clash := next((group for group in (left[key], right.get(key, [])) if len(group) > 1), None):
+            raise UserError(f"Ambiguous names: {name_some(clash)} stand for the same picture. Keep one of them.")
+    if alone := [group[0] for key, group in left.items() if key not in right]:
+        raise UserError(f"Nothing in {other_root} matches {name_some(alone)}. Add or rename the files.")
+    if not spare_others and (alone := [group[0] for key, group in right.items() if key not in left]):
+        raise UserError(f"Nothing in {root} matches {name_some(alone)}. Add or rename the files.")
+    return [(group[0], right[key][0]) for key, group in left.items()]
+
+
+def pair_folders(folder: Path) -> tuple[Path, Path] | None:
+    """The folders of inputs and of targets, if `folder` is laid out as a paired set."""
+    children = sorted(folder.iterdir()) if folder.is_dir() else []
+    inputs, targets = (
+        [child for child in children if child.is_dir() and child.name.lower() in names]
+        for names in (INPUT_FOLDERS, TARGET_FOLDERS)
+    )
+    if not targets and any(is_image(child) and child.name.lower().startswith("norain") for child in children):
+        targets = [folder]
+    if not inputs or not targets:
+        return None
+    if len(inputs) > 1 or len(targets) > 1:
+        raise UserError(f"{folder} is ambiguous: it has {name_some(inputs + targets)}. Keep one folder of each kind.")
+    return inputs[0], targets[0]
+
+
+def list_pairs(folder: Path) -> list[tuple[Path, Path]]:
+    """The (rainy, ground truth) files of a paired set."""
+    found = pair_folders(folder)
+    if found is None:
+        list_images(folder)  # names a missing or empty folder
+        raise UserError(
+            f"{folder} is not a set of pairs. It needs input/ and target/, rain/ and norain/, rain/ and gt/, "
+            "data/ and gt/, or norain-N.png beside rainy/rain-N.png."
+        )
+    inputs, targets = found
+    if targets != folder:
+        return match(list_images(inputs), inputs, list_images(targets), targets)
+    # Rain100's own layout also holds rain masks and streak layers, under other names.
+    rainy = [path for path in list_images(inputs) if re.match(r"rain[-_]?\d", path.name.lower())]
+    truth = [path for path in list_images(folder) if path.parent == folder and path.name.lower().startswith("norain")]
+    return match(rainy, inputs, truth, folder)
+
+
+def require_same_size(path: Path, shape: Sequence[int], other: Path, other_shape: Sequence[int]) -> None:
+    if shape[:2] != other_shape[:2]:
+        raise UserError(
+            f"{path} is {shape[1]}x{shape[0]}, but {other} is {other_shape[1]}x{other_shape[0]}. "
+            "Nothing is resized: give pictures of equal size."
+        )

@@ -1,0 +1,72 @@
+"""Pixel arrays: bit depths, channels and orientation. Arrays are (h, w, c) with 1 to 4 channels."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from prrn_jax.errors import UserError
+
+# EXIF orientation -> (mirror first, then quarter turns anticlockwise) that stands the picture upright.
+_ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+
+
+def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
+    mirror, turns = _ORIENTATIONS.get(orientation, (False, 0))
+    return np.rot90(stored[:, ::-1] if mirror else stored, turns)
+
+
+def as_stored(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """The inverse of `upright`."""
+    mirror, turns = _ORIENTATIONS.get(orientation, (False, 0))
+    pixels = np.rot90(pixels, -turns)
+    return pixels[:, ::-1] if mirror else pixels
+
+
+def to_float(pixels: np.ndarray) -> np.ndarray:
+    """As float32 in [0, 1]."""
+    if pixels.dtype.kind == "u":
+        return np.multiply(pixels, np.float32(1 / np.iinfo(pixels.dtype).max), dtype=np.float32)
+    return pixels.astype(np.float32, copy=False)
+
+
+def from_float(pixels: np.ndarray, dtype: np.typing.DTypeLike = np.uint8) -> np.ndarray:
+    """From [0, 1] to `dtype`, clipped and rounded."""
+    pixels, dtype = np.clip(pixels, 0, 1), np.dtype(dtype)
+    return (np.rint(pixels * np.iinfo(dtype).max) if dtype.kind == "u" else pixels).astype(dtype)
+
+
+def colour_channels(pixels: np.ndarray) -> int:
+    """1 for grey, 3 for RGB; a further channel is alpha."""
+    return 1 if pixels.shape[-1] < 3 else 3
+
+
+def to_rgb8(pixels: np.ndarray) -> np.ndarray:
+    """As 8-bit RGB; what is transparent shows white."""
+    colours = colour_channels(pixels)
+    if pixels.shape[-1] > colours:
+        alpha = to_float(pixels[..., colours:])
+        pixels = to_float(pixels[..., :colours]) * alpha + (1 - alpha)
+    if pixels.dtype != np.uint8:
+        pixels = from_float(to_float(pixels))
+    return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+
+
+def from_pil(image: Image.Image) -> tuple[np.ndarray, bytes | None]:
+    """The pixels as grey or RGB that looks the same, and the colour profile that still describes them."""
+    profile = image.info.get("icc_profile") or None
+    if image.mode.startswith("I;16"):
+        return np.asarray(image).astype(np.uint16)[..., None], profile
+    if image.mode in ("I", "F"):
+        raise UserError("32-bit samples have no fixed range; convert the picture to 8 or 16 bits")
+    if image.mode == "CMYK" and profile and profile[16:20] == b"CMYK":
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        image = ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+    grey = image.mode in ("1", "L", "LA", "La")
+    mode = ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
+    pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+    return pixels, profile if profile and profile[16:20] in (b"GRAY", b"RGB ") else None
+
+
+def to_pil(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(np.ascontiguousarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels))

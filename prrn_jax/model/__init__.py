@@ -1,0 +1,1 @@
+"""PRRN and the atmosphere network, in Flax NNX."""

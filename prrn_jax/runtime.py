@@ -1,0 +1,36 @@
+"""Settings of the process that the commands make before JAX starts."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+
+
+def cache_dir() -> Path:
+    """Where compiled programs and the BRISQUE model are kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "prrn-jax"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cache_compilations() -> None:
+    """Keep compiled programs between runs, unless the user has chosen a place for them."""
+    import jax
+
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "xla"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large blocks to the system. Call it before any thread starts.
+
+    XLA allocates its scratch memory anew for each call, and faulting those pages in again can take 40% of a step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

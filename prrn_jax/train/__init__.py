@@ -1,0 +1,1 @@
+"""Training: settings, losses, the step, the loop and checkpoints."""

@@ -1,0 +1,67 @@
+"""The data sets that a config asks for, as feeds for training and validation."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prrn_jax.datasets import REAL_BUILDERS, CleanPhotos, MpRain, RainPairs
+from prrn_jax.datasets.loader import Feed
+from prrn_jax.train.config import Config
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Feeds:
+    train: Feed
+    validation: Feed
+    identity: list[str]  # changes when the photos do
+    fingerprints: tuple[int, ...]
+
+
+def _synthetic(config: Config) -> Any:
+    data, common = config.data, {"data_dir": config.data.cache_dir or None}
+    if data.pairs_dir:
+        return RainPairs(folder=data.pairs_dir, **common)
+    photos: dict[str, Any] = {name: getattr(data, name) for name in ("clean_dir", "scenes", "depth_model", "max_side")}
+    if data.fresh:
+        return CleanPhotos(**photos, **common)
+    return MpRain(recipe=config.rain, pairs=data.pairs, beam=data.beam, **photos, **common)
+
+
+def open_feeds(config: Config) -> Feeds:
+    """Build the data sets if need be, and open them."""
+    data = config.data
+    builders = [_synthetic(config)]
+    if config.stage == "student":
+        builders.append(REAL_BUILDERS[data.real_set](folder=data.real_dir, data_dir=data.cache_dir or None))
+    real = builders[1].records(builders[1].SPLIT) if builders[1:] else None
+    train = Feed(
+        records=builders[0].records("train"),
+        target="target" if data.pairs_dir else data.target,
+        recipe=config.rain if data.fresh and not data.pairs_dir else None,
+        crop=data.crop,
+        batch_size=config.train.batch_size,
+        seed=config.seed,
+        reuse=data.reuse,
+        turns=data.turns,
+        real=real if config.loss.alignment else None,
+    )
+    validation = replace(train, records=builders[0].records("test"), seed=0, reuse=1, turns=False, real=None)
+
+    metadata = builders[0].info.metadata
+    facts = [f"{len(train.records)} training and {len(validation.records)} validation records"]
+    if "depth_source" in metadata:
+        facts.append("depth: " + ", ".join(f"{kind} for {count}" for kind, count in metadata["depth_source"].items()))
+    if "luminance_ratio" in metadata:
+        facts.append(f"luminance ratio {metadata['luminance_ratio']:.2f}")
+    if real is not None:
+        facts.append(f"{len(real)} real photos")
+    log.info("Data: %s, %s.", builders[0].name, "; ".join(facts))
+    used = builders if train.real is not None else builders[:1]
+    return Feeds(
+        train,
+        validation,
+        identity=[builder.info.full_name for builder in builders],
+        fingerprints=tuple(value for builder in used for value in builder.info.metadata["fingerprints"]),
+    )

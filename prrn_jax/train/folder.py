@@ -1,0 +1,107 @@
+"""A run's folder: its lock, `config.json`, `metrics.jsonl` and TensorBoard events."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import RecordWriter
+from tensorboardX.summary import image as image_summary
+
+from prrn_jax.errors import UserError
+from prrn_jax.media.files import write_text
+from prrn_jax.media.images import Picture, write_picture
+from prrn_jax.records import flatten
+from prrn_jax.train.config import Config
+
+FORMAT_VERSION = 1
+# What may differ when a run is resumed. Folders may move: the photos in them are compared instead.
+_MAY_CHANGE = (
+    *(f"train.{name}" for name in ("steps", "epochs", "log_every", "validate_every", "checkpoint_every")),
+    *(f"train.{name}" for name in ("parallel", "devices", "micro_batch", "remat")),
+    *(f"data.{name}" for name in ("clean_dir", "pairs_dir", "real_dir", "cache_dir", "beam")),
+    "hosts.",
+)
+
+
+@contextmanager
+def locked(workdir: Path) -> Iterator[None]:
+    """Hold the folder for this process. The system lets go of it if the process dies."""
+    workdir.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(workdir / ".lock", timeout=0))
+        except filelock.Timeout:
+            raise UserError(f"Another process is training in {workdir}. Stop it, or use another --workdir.") from None
+        yield
+
+
+def _stored_config(workdir: Path) -> dict[str, Any]:
+    try:
+        return flatten(json.loads((workdir / "config.json").read_text()))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Can't resume {workdir}: its config.json is unreadable ({error}). Use another --workdir.") from error
+
+
+def resumed_config(workdir: Path, config: Config) -> Config:
+    """`config` with the milestones that the run fixed at its start. A change that would alter the run is refused."""
+    stored = _stored_config(workdir)
+    for name, value in flatten(asdict(config)).items():
+        before = stored.get(name, value)
+        same = Path(before).resolve() == Path(value).resolve() if name == "init_from" else before == value
+        if not same and not name.startswith(_MAY_CHANGE):
+            raise UserError(
+                f"{workdir} was trained with config.{name}={before!r}, not {value!r}. Repeat that value to resume it, "
+                "or use another --workdir."
+            )
+    return replace(config, train=replace(config.train, milestones=stored["milestone_steps"]))
+
+
+def require_same_data(workdir: Path, identity: list[str]) -> None:
+    if _stored_config(workdir)["data_sets"] != tuple(identity):
+        raise UserError(
+            f"The photos differ from those that {workdir} was trained on. Give the same ones to resume it, "
+            f"or use another --workdir with --config.init_from={workdir}."
+        )
+
+
+def write_config(workdir: Path, config: Config, *, milestones: tuple[int, ...], identity: list[str]) -> None:
+    extra = {"format_version": FORMAT_VERSION, "milestone_steps": milestones, "data_sets": identity}
+    write_text(workdir / "config.json", json.dumps(asdict(config) | extra, indent=1) + "\n")
+
+
+class Journal:
+    """The run's metrics and sheets. What was logged after `step`, where the run resumes, is dropped."""
+
+    def __init__(self, workdir: Path, step: int) -> None:
+        self._workdir, self._metrics = workdir, workdir / "metrics.jsonl"
+        lines = self._metrics.read_text().splitlines(keepends=True) if self._metrics.exists() else []
+        write_text(self._metrics, "".join(x for x in lines if x.endswith("}\n") and json.loads(x)["step"] <= step))
+        (workdir / "tensorboard").mkdir(exist_ok=True)
+        # Written from this thread: SummaryWriter's own would die on a full disk and leave the run waiting for it.
+        self._events = RecordWriter(str(workdir / "tensorboard" / f"events.out.tfevents.{time.time():.6f}.prrn"))
+        self._event(0, file_version="brain.Event:2")
+        self._event(step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def _event(self, step: int, **content: Any) -> None:
+        self._events.write(Event(step=step, wall_time=time.time(), **content).SerializeToString())
+        self._events.flush()
+
+    def record(self, step: int, values: dict[str, float]) -> None:
+        with self._metrics.open("a") as file:
+            file.write(json.dumps({"step": step} | values) + "\n")
+        self._event(step, summary=Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()]))
+
+    def sheet(self, step: int, picture: np.ndarray) -> None:
+        write_picture(self._workdir / "sheets" / f"{step:07d}.png", Picture(picture))
+        self._event(step, summary=image_summary("input_output_target", picture, dataformats="HWC"))
+
+    def close(self) -> None:
+        self._events.close()

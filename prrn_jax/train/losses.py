@@ -1,0 +1,34 @@
+"""The losses (paper §3.4)."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Scalar
+
+from prrn_jax.metrics.fidelity import Images, mse, ssim
+from prrn_jax.model.blocks import Codes
+from prrn_jax.train.config import Loss
+
+Distributions = Float[Array, "branches c"]
+
+
+def reconstruction_loss(output: Images, target: Images, weights: Loss) -> Scalar:
+    """1 - SSIM (eq. 8). Our optional logarithmic term makes faint rain count as much as heavy rain."""
+    loss = 1 - ssim(output, target)
+    if weights.log_mse:
+        loss += weights.log_mse * jnp.log1p(mse(output, target) / weights.log_mse_floor)
+    return loss.mean()
+
+
+def code_distributions(codes: Codes) -> Distributions:
+    """Each branch's softmax over channels, averaged over the batch."""
+    return jax.nn.softmax(codes).mean(0)
+
+
+def alignment_loss(real: Distributions, synthetic: Distributions) -> Scalar:
+    """L_DA (eq. 9): KL(real || synthetic), averaged over MIAM's branches."""
+    return jnp.sum(real * (jnp.log(real + 1e-12) - jnp.log(synthetic + 1e-12)), axis=-1).mean()
+
+
+def student_loss(reconstruction: Scalar, alignment: Scalar, weights: Loss) -> Scalar:
+    """Eq. 10."""
+    return weights.fidelity * reconstruction + weights.alignment * alignment

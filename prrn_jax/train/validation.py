@@ -1,0 +1,47 @@
+"""PSNR and SSIM on fixed crops of the held-out photos, and a sheet of them."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from prrn_jax.datasets.loader import Feed
+from prrn_jax.media.pixels import from_float
+from prrn_jax.media.sheets import contact_sheet
+from prrn_jax.metrics.fidelity import psnr, ssim
+from prrn_jax.model.functional import Params, prrn
+from prrn_jax.model.shape import ModelShape
+
+PSNR_CAP = 50.0  # an untouched crop would otherwise score infinity
+_BATCH = 4
+
+
+@jax.jit(static_argnames="shape")
+def _score(shape: ModelShape, params: Params, rainy: jax.Array, target: jax.Array) -> tuple[jax.Array, dict]:
+    output = jnp.clip(prrn(shape).bind(params)(rainy)[0], 0, 1)
+    return output, {
+        "val_psnr": jnp.minimum(psnr(output, target), PSNR_CAP),
+        "val_ssim": ssim(output, target),
+        "val_input_psnr": jnp.minimum(psnr(rainy, target), PSNR_CAP),
+    }
+
+
+class Validator:
+    def __init__(self, feed: Feed, shape: ModelShape) -> None:
+        self._feed, self._shape = replace(feed, batch_size=_BATCH), shape
+        self._finish = jax.jit(self._feed.finish)
+        # Fresh rain varies so widely that it takes more crops for a steady mean.
+        self._steps = range(8 if feed.recipe is None else 32)
+
+    def __call__(self, params: Params) -> tuple[dict[str, float], np.ndarray]:
+        """Mean scores in RGB, and a sheet with rows of inputs, outputs and targets."""
+        scores, columns = [], []
+        for raw in self._feed.batches(self._steps):
+            batch = self._finish(raw)
+            output, score = _score(self._shape, params, batch.input, batch.target)
+            scores.append(jax.device_get(score))
+            if len(columns) < 3 * _BATCH:
+                columns += list(from_float(np.stack([batch.input, output, batch.target], axis=1)))
+        means = {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}
+        return means, contact_sheet(list(zip(*columns, strict=True)))
