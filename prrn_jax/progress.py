@@ -44,12 +44,13 @@ def bar(label: str, total: int, *, done: int = 0) -> Iterator[Callable[..., None
         task = display.add_task(printable(label), total=total, completed=done, note="")
         printed = time.monotonic()
 
-        def advance(note: str = "") -> None:
+        def advance(note: str = "", *, count: int = 1) -> None:
             nonlocal printed
-            display.update(task, advance=1, note=printable(note))
+            display.update(task, advance=count, note=printable(note))
             state = display.tasks[0]
-            if display.disable and time.monotonic() - printed > 30 and state.time_remaining:
-                log.info("%s %d/%d, %s left %s", label, state.completed, total, duration(state.time_remaining), note)
+            if display.disable and time.monotonic() - printed > 30:
+                left = f", {duration(state.time_remaining)} left" if state.time_remaining else ""
+                log.info("%s %d/%d%s %s", label, state.completed, total, left, note)
                 printed = time.monotonic()
 
         yield advance

@@ -12,7 +12,7 @@ from prrn_jax.errors import UserError
 from prrn_jax.progress import ConsoleHandler
 from prrn_jax.runtime import keep_freed_memory
 
-COMMANDS = ("train",)
+COMMANDS = ("derain", "train", "synthesize", "score", "evaluate", "export")
 log = logging.getLogger("prrn_jax")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prrn_jax.errors import UserError
 from prrn_jax.media.files import list_images, walk
-from prrn_jax.media.pairing import name_some
+from prrn_jax.media.files import name_some
 
 NTU_FRAMES = 103
 # Words in the name of a folder that does not hold real rainy inputs.

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from prrn_jax.datasets.base import Builder, Example, as_png, held_out, picture_feature
-from prrn_jax.datasets.sources import Source, luminance_ratio, photo_sources, rain_on, scene_sources
+from prrn_jax.datasets.sources import Source, luminance_ratio, photo_sources, rain_on, scene_sources, share_out
 from prrn_jax.degrade import RECIPES, Recipe
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media.files import file_digest
@@ -86,12 +86,6 @@ def _pair_examples(job: tuple[Source, int], **settings: Any) -> Iterator[Example
     for index, sample in enumerate(rain_on(source, count=count, **settings)):
         pictures = {name: as_png(getattr(sample, name)) for name in ("rainy", "rain_free", "clean")}
         yield f"{source.identity}-{index}", {"source": source.name, "depth": sample.depth.astype(np.float16), **pictures}
-
-
-def share_out(sources: list[Source], total: int) -> list[tuple[Source, int]]:
-    """How many of `total` samples each source gives, as evenly as can be."""
-    ordered = sorted(sources, key=lambda source: source.identity)[:total]
-    return [(source, len(range(index, total, len(ordered)))) for index, source in enumerate(ordered)]
 
 
 class MpRain(CleanPhotos):

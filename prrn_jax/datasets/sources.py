@@ -76,6 +76,12 @@ def photo_sources(folder: Path, *, depth_model: str = "", skip: Sequence[Path] =
     return list(sources.values())
 
 
+def share_out(sources: list[Source], total: int) -> list[tuple[Source, int]]:
+    """How many of `total` samples each source gives, as evenly as can be."""
+    ordered = sorted(sources, key=lambda source: source.identity)[:total]
+    return [(source, len(range(index, total, len(ordered)))) for index, source in enumerate(ordered)]
+
+
 @jax.jit(static_argnames="recipe")
 def _draw(numbers: jax.Array, recipe: Recipe) -> Weather:
     key = jax.random.key(0)

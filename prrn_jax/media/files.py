@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -64,6 +64,12 @@ def list_images(folder: Path, *, skip: Collection[Path] = ()) -> list[Path]:
 def printable(text: object) -> str:
     """Text with control characters and undecodable bytes spelled out, so that it is safe to show and store."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def name_some(paths: Sequence[object], limit: int = 5) -> str:
+    """A list of names that fits in a message."""
+    rest = f" and {len(paths) - limit} more" if len(paths) > limit else ""
+    return ", ".join(map(str, paths[:limit])) + rest
 
 
 def file_digest(path: Path) -> str:

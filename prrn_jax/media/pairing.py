@@ -6,18 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import is_image, list_images
+from prrn_jax.media.files import is_image, list_images, name_some
 
 INPUT_FOLDERS = ("input", "rain", "rainy", "data")
 TARGET_FOLDERS = ("target", "norain", "gt", "clean", "groundtruth", "ground_truth")
 _ROLE = "no[-_]?rain|derain(?:ed)?|rainy?|clean|gt|target|input|output"
 _ROLE_AT_AN_END = re.compile(rf"^(?:{_ROLE})(?:[-_ ]|(?=\d))|(?:[-_ ]|(?<=\d))(?:{_ROLE})$")
-
-
-def name_some(paths: Sequence[object], limit: int = 5) -> str:
-    """A list of names that fits in a message."""
-    rest = f" and {len(paths) - limit} more" if len(paths) > limit else ""
-    return ", ".join(map(str, paths[:limit])) + rest
 
 
 def _key(path: Path, root: Path, *, roles: bool) -> str:

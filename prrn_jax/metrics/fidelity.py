@@ -1,5 +1,8 @@
 """PSNR and SSIM in JAX, for losses and validation. Pictures are (..., h, w, c) in [0, 1]."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -35,6 +38,16 @@ def psnr(a: Images, b: Images) -> Float[Array, "*b"]:
     return -10 * jnp.log10(mse(a, b))
 
 
+def ssim_map(x: Any, y: Any, blur: Callable[[Any], Any]) -> Any:
+    """The fraction of eq. 8 at each place, for NumPy or JAX planes; `blur` takes local means."""
+    x, y = x - 0.5, y - 0.5  # keeps the variances, which are differences of squares, accurate in float32
+    mean_x, mean_y = blur(x), blur(y)
+    covariance = blur(x * y) - mean_x * mean_y
+    variances = blur(x * x + y * y) - mean_x**2 - mean_y**2
+    mean_x, mean_y = mean_x + 0.5, mean_y + 0.5
+    return (2 * mean_x * mean_y + C1) * (2 * covariance + C2) / ((mean_x**2 + mean_y**2 + C1) * (variances + C2))
+
+
 def ssim(a: Images, b: Images) -> Float[Array, "*b"]:
     """Structural similarity (eq. 8) under a Gaussian window, averaged over places and channels."""
     _check(a, b)
@@ -47,11 +60,5 @@ def ssim(a: Images, b: Images) -> Float[Array, "*b"]:
         across = jnp.matmul(planes, _band(width).T, precision="highest")
         return jnp.matmul(across.swapaxes(-1, -2), _band(height).T, precision="highest")
 
-    # Centring keeps the variances, which are differences of squares, accurate in float32.
-    x, y = (jnp.moveaxis(image.astype(jnp.float32), -1, -3) - 0.5 for image in (a, b))
-    mean_x, mean_y = blur(x), blur(y)
-    covariance = blur(x * y) - mean_x * mean_y
-    variances = blur(x * x + y * y) - mean_x**2 - mean_y**2
-    mean_x, mean_y = mean_x + 0.5, mean_y + 0.5
-    similarity = (2 * mean_x * mean_y + C1) * (2 * covariance + C2) / ((mean_x**2 + mean_y**2 + C1) * (variances + C2))
-    return similarity.mean((-3, -2, -1))
+    x, y = (jnp.moveaxis(image.astype(jnp.float32), -1, -3) for image in (a, b))
+    return ssim_map(x, y, blur).mean((-3, -2, -1))

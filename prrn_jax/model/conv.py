@@ -30,7 +30,6 @@ class Conv(nnx.Module):
         if inside is not None:
             x = jnp.where(inside[..., None], x, 0)
         tiled = len(kernel) == 3 and not (x.shape[1] % winograd.TILE or x.shape[2] % winograd.TILE)
-        if tiled and min(kernel.shape[2:]) >= MINW and x.dtype == jnp.float32 and jax.default_backend() == "cpu":
+        if tiled and min(kernel.shape[2:]) >= 32 and x.dtype == jnp.float32 and jax.default_backend() == "cpu":
             return winograd.convolve(x, kernel) + bias
         return winograd.direct(x, kernel) + bias
-MINW=32

@@ -18,27 +18,30 @@ _POINTS = (0, 1, -1, 2, -1 / 2, 1 / 2, -2, 4, -1 / 4)  # where the polynomials a
 
 @cache
 def _transforms(size: int) -> tuple[np.ndarray, ...]:
-    """The 2-D transforms of an output tile, a kernel and an input tile, from Toom-Cook interpolation."""
+    """Toom-Cook transforms: of a flattened output tile, of a flattened kernel, and of one axis of an input tile."""
     span = TILE + size - 1
 
     def evaluation(terms: int) -> np.ndarray:
         return np.vstack([np.vander(_POINTS[: span - 1], terms, increasing=True), np.eye(terms)[-1]])
 
-    matrices = evaluation(TILE), evaluation(size), np.linalg.inv(evaluation(span)).T
-    return tuple(np.kron(matrix, matrix).astype(np.float32) for matrix in matrices)
+    flat = [np.kron(evaluation(terms), evaluation(terms)) for terms in (TILE, size)]
+    return tuple(matrix.astype(np.float32) for matrix in (*flat, np.linalg.inv(evaluation(span)).T))
 
 
 def _input_tiles(x: Features, size: int) -> Float[Array, "points tiles c"]:
-    _, height, width, channels = x.shape
-    span, reach = TILE + size - 1, size // 2
+    """The overlapping tiles, transformed one axis at a time."""
+    matrix, reach, channels = _transforms(size)[2], size // 2, x.shape[-1]
     x = jnp.pad(x, ((0, 0), (reach, reach), (reach, reach), (0, 0)))
-
-    def corner(i: int, j: int) -> Array:
-        end = (len(x), i + height - TILE + 1, j + width - TILE + 1, channels)
-        return jax.lax.slice(x, (0, i, j, 0), end, (1, TILE, TILE, 1))
-
-    tiles = jnp.concatenate([corner(i, j) for i in range(span) for j in range(span)])
-    return (_transforms(size)[2] @ tiles.reshape(span**2, -1)).reshape(span**2, -1, channels)
+    for axis in (2, 1):
+        starts = x.shape[axis] - len(matrix) + 1
+        terms = [
+            weights[:, None, None, None, None] * jax.lax.slice_in_dim(x, i, i + starts, TILE, axis)
+            for i, weights in enumerate(matrix.T)
+        ]
+        # Fused, the second pass would compute the first again for each of its terms.
+        x = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
+        x = x.reshape(-1, *x.shape[2:])
+    return x.reshape(len(matrix) ** 2, -1, channels)
 
 
 def _filter(tiles: Array, kernel: Array, shape: tuple[int, ...]) -> Features:
@@ -62,7 +65,7 @@ def convolve(x: Features, kernel: Array) -> Features:
 
 
 def _forward(x: Features, kernel: Array) -> tuple[Features, tuple[Features, Array]]:
-    if FWD > x.shape[-1]:
+    if x.shape[-1] < 48:  # with few channels the transforms cost more than they save
         return direct(x, kernel), (x, kernel)
     return _filter(_input_tiles(x, len(kernel)), kernel, x.shape), (x, kernel)
 
@@ -79,5 +82,4 @@ def _backward(saved: tuple[Features, Array], cotangent: Features) -> tuple[Featu
     mirrored = to_kernel.T @ jnp.einsum("pti,pto->pio", x_tiles, tiles).reshape(len(tiles), -1)
     return _filter(tiles, kernel[::-1, ::-1].swapaxes(2, 3), x.shape), mirrored[::-1].reshape(kernel.shape)
 
-FWD=48
 convolve.defvjp(_forward, _backward)

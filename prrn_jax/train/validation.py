@@ -10,10 +10,10 @@ from prrn_jax.datasets.loader import Feed
 from prrn_jax.media.pixels import from_float
 from prrn_jax.media.sheets import contact_sheet
 from prrn_jax.metrics.fidelity import psnr, ssim
+from prrn_jax.metrics.scores import PSNR_CAP
 from prrn_jax.model.functional import Params, prrn
 from prrn_jax.model.shape import ModelShape
 
-PSNR_CAP = 50.0  # an untouched crop would otherwise score infinity
 _BATCH = 4
 
 

@@ -1,0 +1,1 @@
+"""Scoring methods on benchmarks, and the tables and report of the scores."""
