@@ -39,7 +39,11 @@ def bar(label: str, total: int, *, done: int = 0) -> Iterator[Callable[..., None
         progress.TextColumn("left {task.fields[note]}", markup=False),
     )
     with progress.Progress(
-        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=600, redirect_stdout=False
+        *columns,
+        console=console,
+        disable=not console.is_terminal,
+        speed_estimate_period=600,
+        redirect_stdout=False,
     ) as display:
         task = display.add_task(printable(label), total=total, completed=done, note="")
         printed = time.monotonic()

@@ -6,7 +6,6 @@ import platform
 from pathlib import Path
 
 
-
 def cache_dir() -> Path:
     """Where compiled programs and the BRISQUE model are kept."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "prrn-jax"

@@ -45,7 +45,9 @@ def background(frames: Sequence[np.ndarray], index: int) -> np.ndarray:
     return np.median(aligned, axis=0)
 
 
-def measure(frames: Sequence[np.ndarray], derain: Callable[[np.ndarray], np.ndarray], every: int = 1) -> dict[str, float]:
+def measure(
+    frames: Sequence[np.ndarray], derain: Callable[[np.ndarray], np.ndarray], every: int = 1
+) -> dict[str, float]:
     """The share of the rain's brightness removed on smooth ground, and the PSNR of dry pixels against the input."""
     if len(frames) <= 2 * REACH or len({frame.shape for frame in frames}) > 1:
         raise UserError(f"The measure needs more than {2 * REACH} frames of one size. Give a folder with one clip.")
@@ -61,7 +63,10 @@ def measure(frames: Sequence[np.ndarray], derain: Callable[[np.ndarray], np.ndar
         dry_error, dry_pixels = dry_error + float((change[dry] ** 2).sum()), dry_pixels + int(dry.sum())
     if not rain_total or not dry_pixels:
         raise UserError("These frames show no rain on smooth ground, or no dry pixels, so there is nothing to measure.")
-    return {"rain_removed": removed / rain_total, "dry_psnr": 10 * np.log10(255**2 / max(dry_error / dry_pixels, 1e-5))}
+    return {
+        "rain_removed": removed / rain_total,
+        "dry_psnr": 10 * np.log10(255**2 / max(dry_error / dry_pixels, 1e-5)),
+    }
 
 
 def main() -> None:

@@ -21,7 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data_dir", type=Path, nargs="?", help="where the benchmarks were unpacked")
     repeated = {
         "--set": ("NAME=DIR", "a benchmark by name, a paired set, or a folder of rainy pictures"),
-        "--weights": ("W", "a weights file, a run's folder or `shipped` (the default if there is no --method)"),
+        "--weights": (
+            "W",
+            "a weights file, a run's folder or `shipped` (the default if there is no --method)",
+        ),
         "--method": ("NAME=DIR", "another method's outputs, in a subfolder for each set"),
     }
     for flag, (metavar, text) in repeated.items():

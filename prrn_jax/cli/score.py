@@ -34,7 +34,9 @@ def _pairs(images: Path, reference: Path | None) -> tuple[Path, list[tuple[Path,
     paths = [images] if images.is_file() else list_images(images, skip=[reference] if reference else [])
     if reference is None or (images.is_file() and reference.is_file()):
         return root, [(path, reference) for path in paths]
-    return root, list(match(paths, root, list_images(reference, skip=[images]), reference, spare_others=images.is_file()))
+    return root, list(
+        match(paths, root, list_images(reference, skip=[images]), reference, spare_others=images.is_file())
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -64,6 +66,9 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps({"mean": mean, "images": images}, indent=1))
         return
     named = [*images.items(), ("mean", mean)]
-    rows = [["image", *metrics], *([name, *(tables.number(scores[m], m) for m in metrics)] for name, scores in named)]
+    rows = [
+        ["image", *metrics],
+        *([name, *(tables.number(scores[m], m) for m in metrics)] for name, scores in named),
+    ]
     note = "8-bit pictures at their own size; Y is BT.601 luma on 16-235; BRISQUE as in its authors' MATLAB release."
     print(tables.as_text(tables.Table(str(args.images), rows, [note])))

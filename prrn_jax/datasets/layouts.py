@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import list_images, walk
-from prrn_jax.media.files import name_some
+from prrn_jax.media.files import list_images, name_some, walk
 
 NTU_FRAMES = 103
 # Words in the name of a folder that does not hold real rainy inputs.
@@ -113,7 +112,13 @@ LAYOUTS = {
         NTU_FRAMES,
         "https://github.com/hotndy/SPAC-SupplementaryMaterials",
         "ntu_rain/Dataset_Testing_RealRain/ra1_Rain/00001.jpg ... (unpack each .rar)",
-        ("nturain", "ntu", "spacsupplementarymaterials", "spacsupplementarymaterialsmaster", "datasettestingrealrain"),
+        (
+            "nturain",
+            "ntu",
+            "spacsupplementarymaterials",
+            "spacsupplementarymaterialsmaster",
+            "datasettestingrealrain",
+        ),
         r"(^|/)r[ab]\d_rain",
         clips=True,
         subset=_spread,

@@ -13,7 +13,14 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from prrn_jax.datasets.base import Builder, Example, as_png, held_out, picture_feature
-from prrn_jax.datasets.sources import Source, luminance_ratio, photo_sources, rain_on, scene_sources, share_out
+from prrn_jax.datasets.sources import (
+    Source,
+    luminance_ratio,
+    photo_sources,
+    rain_on,
+    scene_sources,
+    share_out,
+)
 from prrn_jax.degrade import RECIPES, Recipe
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media.files import file_digest
@@ -47,7 +54,11 @@ class CleanPhotos(Builder):
             )
         digest_of = cache(file_digest)
         files = [
-            (photo.name, photo.identity, [digest_of(path) for path in (photo.depth_map, photo.depth_model) if path])
+            (
+                photo.name,
+                photo.identity,
+                [digest_of(path) for path in (photo.depth_map, photo.depth_model) if path],
+            )
             for photo in self._photos
         ]
         super().__init__((files, self._scenes, max_side, settings), **kwargs)
@@ -78,21 +89,33 @@ class CleanPhotos(Builder):
     def _generate_examples(self, jobs: Any) -> Any:
         for source in jobs:
             image, depth = source.load(self._max_side)
-            yield source.identity, {"source": source.name, "clean": as_png(image), "depth": depth.astype(np.float16)}
+            yield (
+                source.identity,
+                {"source": source.name, "clean": as_png(image), "depth": depth.astype(np.float16)},
+            )
 
 
 def _pair_examples(job: tuple[Source, int], **settings: Any) -> Iterator[Example]:
     source, count = job
     for index, sample in enumerate(rain_on(source, count=count, **settings)):
         pictures = {name: as_png(getattr(sample, name)) for name in ("rainy", "rain_free", "clean")}
-        yield f"{source.identity}-{index}", {"source": source.name, "depth": sample.depth.astype(np.float16), **pictures}
+        yield (
+            f"{source.identity}-{index}",
+            {"source": source.name, "depth": sample.depth.astype(np.float16), **pictures},
+        )
 
 
 class MpRain(CleanPhotos):
     """MPRain: photos under synthetic haze, noise, gamma, streaks, drops and blocks (Li et al., IJCAI 2024)."""
 
     def __init__(
-        self, *, recipe: str | Recipe = "paper", pairs: int = 0, seed: int = 0, beam: bool = False, **kwargs: Any
+        self,
+        *,
+        recipe: str | Recipe = "paper",
+        pairs: int = 0,
+        seed: int = 0,
+        beam: bool = False,
+        **kwargs: Any,
     ) -> None:
         if isinstance(recipe, str) and recipe not in RECIPES:
             raise UserError(f"There is no recipe {recipe!r}. Choose one of {', '.join(RECIPES)}.")

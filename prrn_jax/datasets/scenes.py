@@ -58,7 +58,11 @@ def _sky_and_ground(p: _Painter, horizon: float) -> None:
 def _building(p: _Painter, base: float, depth: float) -> None:
     rng = p.rng
     left, width, height = rng.uniform(-0.3, 0.9), rng.uniform(0.2, 0.8), rng.uniform(0.25, 1.1)
-    inset, lean, rise = rng.uniform(0, 0.3) * width * rng.integers(2), rng.normal() * 0.08, rng.normal() * 0.12
+    inset, lean, rise = (
+        rng.uniform(0, 0.3) * width * rng.integers(2),
+        rng.normal() * 0.08,
+        rng.normal() * 0.12,
+    )
     top = base - height
     corners = [(left + inset + lean, top + rise), (left + width - inset + lean, top - rise)]
     corners += [(left + width, base), (left, base)]

@@ -97,13 +97,13 @@ def _pixel_grid(height: int, width: int) -> Grid:
     return rows, columns
 
 
-def _atmosphere(scene: Scene, air: haze.Haze, grid: Grid) -> tuple[Image, Array]:
+def atmosphere(scene: Scene, air: haze.Haze) -> tuple[Image, Array]:
     """The photo after eq. 1 to 3, and the whole photo's mean colour then."""
 
     def hazy(image: Image, depth: Map) -> Image:
         return haze.scatter(image, haze.transmission(depth, density=air.density), airlight=air.airlight)
 
-    clean_overview = scene.overview[..., :3]
+    grid, clean_overview = _pixel_grid(*scene.depth.shape), scene.overview[..., :3]
     overview = hazy(clean_overview, scene.overview[..., 3])
     sigma = air.relative_noise * overview.std()
     overview = overview + sigma * white_noise(air.seed, _pixel_grid(OVERVIEW, OVERVIEW))
@@ -151,7 +151,7 @@ def _photograph(image: Image, lens: camera.Camera, grain: Image) -> Image:
 def render(scene: Scene, weather: Weather) -> Sample:
     """Apply one weather to a scene."""
     grid, lens = _pixel_grid(*scene.depth.shape), weather.camera
-    dry, mean_colour = _atmosphere(scene, weather.haze, grid)
+    dry, mean_colour = atmosphere(scene, weather.haze)
     blurred = _when((weather.lit > 0) | (weather.drops.opacity > 0), lambda image: camera.blur(image, 7.0), dry)
 
     visible = layering.rain_transmission(scene.depth, attenuation=weather.attenuation, near_depth=weather.near_depth)

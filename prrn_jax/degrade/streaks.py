@@ -94,7 +94,10 @@ def _sheet(streaks: Streaks, grid: Grid, index: Array) -> Map:
 def rendered_streaks(streaks: Streaks, grid: Grid) -> Map:
     """The population's share of the rain pattern Rp."""
     return jax.lax.fori_loop(
-        0, len(streaks.angles), lambda index, rain: rain + _sheet(streaks, grid, index), jnp.zeros_like(grid[0])
+        0,
+        len(streaks.angles),
+        lambda index, rain: rain + _sheet(streaks, grid, index),
+        jnp.zeros_like(grid[0]),
     )
 
 

@@ -27,7 +27,11 @@ def load_regressor() -> Regressor:
         ]
         return Regressor.parse(*(Path(path).read_text() for path in paths))
     except (OSError, ValueError, KeyError, IndexError) as error:
-        failure = f"read the BRISQUE model in {folder} ({error})" if folder else f"fetch the BRISQUE model ({type(error).__name__})"
+        failure = (
+            f"read the BRISQUE model in {folder} ({error})"
+            if folder
+            else f"fetch the BRISQUE model ({type(error).__name__})"
+        )
         raise UserError(
             f"Can't {failure}. Put `allmodel` and `allrange` from {URL} in a folder and set PRRN_BRISQUE_MODEL to it, "
             "or leave brisque out with --metrics."

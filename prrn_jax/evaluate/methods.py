@@ -51,7 +51,9 @@ def models(weights: Sequence[str], dehaze: float) -> list[Model]:
     """Models named for their run or file, or by their whole path where that would be ambiguous."""
     files = [locate(path).absolute() for path in weights]
     short = [file.parent.name if file.name == FILE_NAME else file.stem for file in files]
-    names = [path if short.count(name) > 1 or path == "shipped" else name for name, path in zip(short, weights, strict=True)]
+    names = [
+        path if short.count(name) > 1 or path == "shipped" else name for name, path in zip(short, weights, strict=True)
+    ]
     return [Model(name, path, dehaze) for name, path in zip(names, weights, strict=True)]
 
 

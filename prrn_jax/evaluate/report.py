@@ -55,7 +55,9 @@ def evaluate(
     print(protocol)
 
     files = {
-        "report.json": json.dumps({"format_version": FORMAT_VERSION, "protocol": protocol, "sets": summaries}, indent=1),
+        "report.json": json.dumps(
+            {"format_version": FORMAT_VERSION, "protocol": protocol, "sets": summaries}, indent=1
+        ),
         "scores.csv": _csv(results, scorer.metrics),
         "report.md": "\n\n".join(["# Deraining report", protocol, *map(tables.as_markdown, set_tables)]) + "\n",
         "report.tex": "\n\n".join(tables.as_latex(table, protocol) for table in set_tables) + "\n",

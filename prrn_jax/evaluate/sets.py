@@ -11,7 +11,14 @@ from prrn_jax.media.pairing import list_pairs, pair_folders
 
 log = logging.getLogger(__name__)
 # The published sizes of common paired test sets.
-_PAIRED_COUNTS = {"rain100l": 100, "rain100h": 100, "rain200l": 200, "rain200h": 200, "raindrop": 58, "spa": 1000}
+_PAIRED_COUNTS = {
+    "rain100l": 100,
+    "rain100h": 100,
+    "rain200l": 200,
+    "rain200h": 200,
+    "raindrop": 58,
+    "spa": 1000,
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,13 @@ def open_set(name: str, folder: Path) -> TestSet:
         return TestSet(name, folder, list_images(folder))
     layout = LAYOUTS[name]
     inputs = layout.rainy_inputs(folder)
-    return TestSet(name, inputs[0].parents[1 if layout.clips and inputs[0].parent != folder else 0], inputs, None, layout.published)
+    return TestSet(
+        name,
+        inputs[0].parents[1 if layout.clips and inputs[0].parent != folder else 0],
+        inputs,
+        None,
+        layout.published,
+    )
 
 
 def find_sets(data_dir: Path | None, named: dict[str, Path]) -> list[TestSet]:

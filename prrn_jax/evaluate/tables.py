@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from prrn_jax.media.files import printable
-from prrn_jax.media.files import name_some
+from prrn_jax.media.files import name_some, printable
 
 _DIGITS = {"ssim_y": 4, "ssim_rgb": 4, "entropy": 3}
 _LATEX = {
@@ -64,8 +63,12 @@ def as_text(table: Table, width: int = 10_000) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*\[\]|#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)) \
-        .replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return (
+        re.sub(r"[\\`*\[\]|#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
+        .replace("&", "&amp;")
+        .replace("<", "&lt;")
+        .replace(">", "&gt;")
+    )
 
 
 def as_markdown(table: Table) -> str:

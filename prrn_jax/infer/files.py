@@ -18,7 +18,9 @@ from prrn_jax.media.images import read_picture, write_picture
 log = logging.getLogger(__name__)
 
 
-def derain_files(derainer: Derainer, jobs: Sequence[tuple[Path, Path]], *, dehaze: float = 0.0, compare: bool = False) -> int:
+def derain_files(
+    derainer: Derainer, jobs: Sequence[tuple[Path, Path]], *, dehaze: float = 0.0, compare: bool = False
+) -> int:
     """Derain each (input, output). A file that fails is named and the rest go on; returns how many failed."""
     derainer.check_dehaze(dehaze)
 
@@ -32,7 +34,9 @@ def derain_files(derainer: Derainer, jobs: Sequence[tuple[Path, Path]], *, dehaz
             try:
                 # Only the file system knows whether it tells `a.jpg` from `A.JPG`.
                 if target.exists() and os.lstat(target).st_ino in written:
-                    raise UserError(f"The output of {source} would replace another's, whose name differs only in spelling.")
+                    raise UserError(
+                        f"The output of {source} would replace another's, whose name differs only in spelling."
+                    )
                 if is_video(source):
                     import_extra("av", extra="video", purpose=f"The video {source}")
                     from prrn_jax.media.video import transcode

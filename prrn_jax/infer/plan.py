@@ -74,10 +74,14 @@ def plan_outputs(inputs: Sequence[Path], output: str, *, overwrite: bool = False
     found = [(inputs[0], Path(output))] if single else list(_into_folder(inputs, Path(output)))
     jobs = [(source, target) for source, target in found if is_image(target) or is_video(target)]
     if not jobs:
-        raise UserError(f"There is no picture or video in {name_some(inputs)}. JPEG, PNG, WebP, TIFF, BMP and HEIC are read.")
+        raise UserError(
+            f"There is no picture or video in {name_some(inputs)}. JPEG, PNG, WebP, TIFF, BMP and HEIC are read."
+        )
     _refuse_collisions(jobs)
     existing = [target for _, target in jobs if target.exists()]
     if existing and not (overwrite or skip_existing):
-        raise UserError(f"Already there: {name_some(existing)}. Add --overwrite or --skip-existing, or give another -o.")
+        raise UserError(
+            f"Already there: {name_some(existing)}. Add --overwrite or --skip-existing, or give another -o."
+        )
     todo = [job for job in jobs if overwrite or not job[1].exists()]
     return Plan(todo, len(jobs) - len(todo), len(found) - len(jobs))

@@ -19,7 +19,7 @@ from prrn_jax.media.files import IMAGE_FORMATS, atomic
 
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 _Tag = ExifTags.Base
@@ -68,11 +68,17 @@ def _exif_bytes(image: Image.Image) -> bytes | None:
 
 def _decode(path: Path) -> Picture:
     _format_of(path)
-    with Image.open(path, formats=sorted(set(IMAGE_FORMATS.values()) & _openers())) as image:
+    Image.init()
+    formats = sorted(set(IMAGE_FORMATS.values()) & set(Image.OPEN))
+    # Given a path, Pillow maps an uncompressed TIFF into memory and scrambles it if it is stored sideways.
+    with path.open("rb") as file, Image.open(file, formats=formats) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
         if image.format not in ("MPO", "HEIF") and getattr(image, "n_frames", 1) > 1:
             raise UserError("it has several frames or pages; save them as separate pictures")
-        deep = image.mode in ("RGB", "RGBA") and any(";16B" in str(t.args) or ";16L" in str(t.args)
-                                                     or ";16N" in str(t.args) for t in image.tile)
+        deep = image.mode in ("RGB", "RGBA") and any(
+            ";16B" in str(t.args) or ";16L" in str(t.args) or ";16N" in str(t.args) for t in image.tile
+        )
         exif, orientation = _exif_bytes(image), image.getexif().get(_Tag.Orientation, 1)
         pixels, profile = px.from_pil(image)
         if deep:
@@ -85,20 +91,23 @@ def _decode(path: Path) -> Picture:
         return Picture(pixels, orientation, exif, profile, dict(image.info))
 
 
-def _openers() -> set[str]:
-    Image.init()
-    return set(Image.OPEN)
-
-
 def read_picture(path: Path) -> Picture:
     """Read a picture, or raise `UnreadableError` with the cause."""
     try:
         return _decode(path)
-    except (Image.DecompressionBombWarning, Image.DecompressionBombError):
+    except Image.DecompressionBombError:
         cause = f"it has more than {MAX_PIXELS // 10**6} megapixels; shrink or split it"
     except UnidentifiedImageError:
         cause = "it is damaged, or not a JPEG, PNG, WebP, TIFF, BMP or HEIC picture"
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, ImageCms.PyCMSError) as error:
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        struct.error,
+        ImageCms.PyCMSError,
+    ) as error:
         cause = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
     raise UnreadableError(f"Can't read {path}: {cause}.")
 
@@ -169,7 +178,11 @@ def write_picture(path: Path, picture: Picture) -> None:
         elif pixels.dtype == np.uint16 and colours == 3:
             _write_deep_png(partial, pixels, picture)
         else:
-            kept = {"exif": picture.exif, "icc_profile": picture.profile, "pnginfo": _png_colour_chunks(picture.info)}
+            kept = {
+                "exif": picture.exif,
+                "icc_profile": picture.profile,
+                "pnginfo": _png_colour_chunks(picture.info),
+            }
             kept |= {key: picture.info.get(key) for key in ("dpi", "xmp", "nclx_profile")}
             options = {key: value for key, value in kept.items() if value} | _SAVE_OPTIONS.get(kind, {})
             px.to_pil(pixels).save(partial, kind, **options)

@@ -11,7 +11,8 @@ from prrn_jax.media.files import is_image, list_images, name_some
 INPUT_FOLDERS = ("input", "rain", "rainy", "data")
 TARGET_FOLDERS = ("target", "norain", "gt", "clean", "groundtruth", "ground_truth")
 _ROLE = "no[-_]?rain|derain(?:ed)?|rainy?|clean|gt|target|input|output"
-_ROLE_AT_AN_END = re.compile(rf"^(?:{_ROLE})(?:[-_ ]|(?=\d))|(?:[-_ ]|(?<=\d))(?:{_ROLE})$")
+# `x2` ends the names of Rain200's rainy pictures.
+_ROLE_AT_AN_END = re.compile(rf"^(?:{_ROLE})(?:[-_ ]|(?=\d))|(?:[-_ ]|(?<=\d))(?:{_ROLE}|x2)$")
 
 
 def _key(path: Path, root: Path, *, roles: bool) -> str:
@@ -28,7 +29,12 @@ def _grouped(paths: Sequence[Path], root: Path, *, roles: bool) -> dict[str, lis
 
 
 def match(
-    images: Sequence[Path], root: Path, others: Sequence[Path], other_root: Path, *, spare_others: bool = False
+    images: Sequence[Path],
+    root: Path,
+    others: Sequence[Path],
+    other_root: Path,
+    *,
+    spare_others: bool = False,
 ) -> list[tuple[Path, Path]]:
     """Pair each image with the one other picture of its name, less its suffix and words such as `rain` or `gt`.
 

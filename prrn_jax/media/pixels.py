@@ -8,7 +8,15 @@ from PIL import Image, ImageCms
 from prrn_jax.errors import UserError
 
 # EXIF orientation -> (mirror first, then quarter turns anticlockwise) that stands the picture upright.
-_ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+_ORIENTATIONS = {
+    2: (True, 0),
+    3: (False, 2),
+    4: (True, 2),
+    5: (True, 1),
+    6: (False, 3),
+    7: (True, 3),
+    8: (False, 1),
+}
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:

@@ -84,7 +84,9 @@ def features(grey: np.ndarray) -> np.ndarray:
     """The 36 statistics of locally normalised luminance and of its neighbours' products, at two scales."""
     window, values = gaussian_window(7, 7 / 6), []
     for image in (grey, _halved(grey)):
-        mean, power = (cv2.sepFilter2D(x, -1, window, window, borderType=cv2.BORDER_CONSTANT) for x in (image, image**2))
+        mean, power = (
+            cv2.sepFilter2D(x, -1, window, window, borderType=cv2.BORDER_CONSTANT) for x in (image, image**2)
+        )
         normalised = (image - mean) / (np.sqrt(np.abs(power - mean**2)) + 1)
         values += _symmetric_fit(normalised)
         for shift in ((0, 1), (1, 0), (1, 1), (-1, 1)):

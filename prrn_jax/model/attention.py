@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 from flax import nnx
-from numpy.random import Generator
 from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from prrn_jax.model.conv import Conv, Features, Inside
 
 
-def _relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array, "heads n n"]:
+def relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array, "heads n n"]:
     """Spread the table over pairs of positions. As products, since a gather's gradient is a slow scatter."""
     steps = np.arange(window)
     pick = np.eye(2 * window - 1, dtype=np.float32)[steps[:, None] - steps + window - 1]
@@ -51,7 +51,7 @@ class WindowAttention(nnx.Module):
         sizes = {"i": self.window, "j": self.window, "h": self.heads}
         x = self.qkv(jnp.roll(x, (-self.shift, -self.shift), (1, 2)))
         query, key, value = rearrange(x, "b (y i) (x j) (s h d) -> s b (y x) h (i j) d", s=3, **sizes)
-        bias = _relative_bias(self.position[...], self.window)
+        bias = relative_bias(self.position[...], self.window)
         x = _attend(query, key, value, bias, self._regions(height, width, inside))
         x = rearrange(x, "b (y x) h (i j) d -> b (y i) (x j) (h d)", y=height // self.window, **sizes)
         return jnp.roll(self.project(x), (self.shift, self.shift), (1, 2))

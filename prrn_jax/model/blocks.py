@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from numpy.random import Generator
 from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from prrn_jax.model.attention import WindowAttention
 from prrn_jax.model.conv import Conv, Features, Inside

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from numpy.random import Generator
 from jaxtyping import Array, Bool
+from numpy.random import Generator
 
 from prrn_jax.model import winograd
 from prrn_jax.model.winograd import Features

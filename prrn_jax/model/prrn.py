@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
-from numpy.random import Generator
 from jaxtyping import Array, Float, Int
+from numpy.random import Generator
 
 from prrn_jax.model.blocks import MIAM, BasicBlock, Codes
 from prrn_jax.model.conv import Conv, Features, Inside
 from prrn_jax.model.shape import ModelShape
 
 Images = Float[Array, "b h w 3"]
+RESIDUAL_SCALE = 0.25  # rain is a small change, and the features are of size 1
 
 
 def _fold(x: Features, side: int) -> Features:
@@ -46,8 +47,13 @@ class PRRN(nnx.Module):
         self.shallow = Conv(folded, width, 3, rng=rng)
         self.blocks = nnx.List(BasicBlock(shape, level, rng=rng) for level in shape.levels)
         self.moves = nnx.List(
-            Conv(shape.widths[old] * (4 if new > old else 1), shape.widths[new] * (1 if new > old else 4), 1,
-                 gain=1.0 if new > old else 0.3, rng=rng)
+            Conv(
+                shape.widths[old] * (4 if new > old else 1),
+                shape.widths[new] * (1 if new > old else 4),
+                1,
+                gain=1.0 if new > old else 0.3,
+                rng=rng,
+            )
             for old, new in pairwise(shape.levels)
             if new != old
         )
@@ -97,4 +103,4 @@ class PRRN(nnx.Module):
 
         x = self.output(self.refine(x, fine) + shallow, fine)
         x = _unfold(x, shape.unshuffle).astype(jnp.float32)
-        return (images + 0.25 * x if shape.residual else x + 0.5)[:, :height, :width], codes
+        return (images + RESIDUAL_SCALE * x if shape.residual else x + 0.5)[:, :height, :width], codes

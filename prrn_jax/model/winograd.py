@@ -82,4 +82,5 @@ def _backward(saved: tuple[Features, Array], cotangent: Features) -> tuple[Featu
     mirrored = to_kernel.T @ jnp.einsum("pti,pto->pio", x_tiles, tiles).reshape(len(tiles), -1)
     return _filter(tiles, kernel[::-1, ::-1].swapaxes(2, 3), x.shape), mirrored[::-1].reshape(kernel.shape)
 
+
 convolve.defvjp(_forward, _backward)

@@ -30,7 +30,9 @@ def _checksum(arrays: dict[str, Any]) -> str:
 
 def _this_host_alone() -> Any:
     index = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index}, barrier_sync_key_prefix="run")
+    alone = ocp.options.MultiprocessingOptions(
+        primary_host=index, active_processes={index}, barrier_sync_key_prefix="run"
+    )
     return ocp.Context(multiprocessing_options=alone)
 
 

@@ -108,7 +108,7 @@ CHOICES = {
     "data.real_set": tuple(REAL_BUILDERS),
     "data.recipe": tuple(RECIPES),
     "data.target": ("clean", "rain_free"),
-    "train.optimizer": ("adam", "muon"),
+    "train.optimizer": ("adam", "soap"),
     "train.parallel": ("jit", "pmap"),
     "train.precision": ("auto", "float32", "bfloat16"),
     "train.remat": ("auto", "on", "off"),

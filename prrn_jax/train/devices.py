@@ -98,5 +98,7 @@ class Devices:
         if self._pmap:
             return jax.pmap(step, AXIS, devices=self.all, donate_argnums=0)
         whole = PartitionSpec()
-        mapped = jax.shard_map(step, mesh=self._mesh, in_specs=(whole, PartitionSpec(AXIS)), out_specs=whole, check_vma=False)
+        mapped = jax.shard_map(
+            step, mesh=self._mesh, in_specs=(whole, PartitionSpec(AXIS)), out_specs=whole, check_vma=False
+        )
         return jax.jit(mapped, donate_argnums=0)

@@ -47,7 +47,9 @@ def _stored_config(workdir: Path) -> dict[str, Any]:
     try:
         return flatten(json.loads((workdir / "config.json").read_text()))
     except (OSError, ValueError) as error:
-        raise UserError(f"Can't resume {workdir}: its config.json is unreadable ({error}). Use another --workdir.") from error
+        raise UserError(
+            f"Can't resume {workdir}: its config.json is unreadable ({error}). Use another --workdir."
+        ) from error
 
 
 def resumed_config(workdir: Path, config: Config) -> Config:

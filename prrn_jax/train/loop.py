@@ -68,8 +68,13 @@ class _Recorder:
         if state is not None and self._due(step, train.validate_every):
             line, sheet = self._validator(state.average or state.params)
             self._journal.sheet(step, sheet)
-            log.info("Step %d: validation PSNR %.2f dB (input %.2f), SSIM %.4f.", step, line["val_psnr"],
-                     line["val_input_psnr"], line["val_ssim"])
+            log.info(
+                "Step %d: validation PSNR %.2f dB (input %.2f), SSIM %.4f.",
+                step,
+                line["val_psnr"],
+                line["val_input_psnr"],
+                line["val_ssim"],
+            )
         if line or self._due(step, train.log_every):
             means = {name: self._sums[name] / self._sums["steps"] for name in metrics}
             self._journal.record(step, means | {"lr": metrics["lr"]} | line)
@@ -129,8 +134,13 @@ def _run(config: Config, devices: Devices, feeds: Feeds, start: State, recorder:
             _require_finite(step, metrics, snapshot)
             if step == first + 2:  # the first step also compiles
                 pace = time.monotonic() - began
-                log.info("Step %d took %.2f s: the full run of %d steps would take about %s.", step, pace,
-                         config.steps, progress.duration(pace * config.steps))
+                log.info(
+                    "Step %d took %.2f s: the full run of %d steps would take about %s.",
+                    step,
+                    pace,
+                    config.steps,
+                    progress.duration(pace * config.steps),
+                )
             if recorder:
                 recorder.after(step, metrics, snapshot, stopping=stopping)
             advance(recorder.summary if recorder else "")
@@ -173,5 +183,11 @@ def train(config: Config, workdir: Path) -> int:
             return 0
         if first_host:
             folder.write_config(workdir, asked, milestones=config.milestones, identity=feeds.identity)
-        log.info("%s the %s in %s at step %d.", "Resuming" if resuming else "Starting", config.stage, workdir, state.step)
+        log.info(
+            "%s the %s in %s at step %d.",
+            "Resuming" if resuming else "Starting",
+            config.stage,
+            workdir,
+            state.step,
+        )
         return _run(config, devices, feeds, state, recorder)

@@ -35,7 +35,9 @@ def split_spec(spec: str) -> tuple[Path, str]:
 def _typed(name: str, value: Any) -> Any:
     """`value`, which may be text from the command line, as the field's type."""
     if name not in _DEFAULTS:
-        near = [field for field in _DEFAULTS if field.endswith(f".{name}")] or difflib.get_close_matches(name, _DEFAULTS, 1)
+        near = [field for field in _DEFAULTS if field.endswith(f".{name}")] or difflib.get_close_matches(
+            name, _DEFAULTS, 1
+        )
         remedy = f"Did you mean config.{near[0]}?" if near else "`prrn train --config=... --print-config` lists them."
         raise UserError(f"There is no field config.{name}. {remedy}")
     kind, parsed = type(_DEFAULTS[name]), value
@@ -78,7 +80,9 @@ def _inherited(weights: Weights, source: str, given: Mapping[str, Any]) -> dict[
     inherited = shape | {"data.target": weights.target}
     if "data.recipe" not in given:
         inherited |= flatten(asdict(weights.recipe), "rain.")
-        inherited |= {"data.recipe": name for name, recipe in RECIPES.items() if recipe == weights.recipe}
+        for name, recipe in RECIPES.items():
+            if recipe == weights.recipe:
+                inherited["data.recipe"] = name
     return inherited
 
 

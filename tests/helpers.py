@@ -1,0 +1,99 @@
+"""Pictures, weights and commands for the tests."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from prrn_jax.degrade import RECIPES
+from prrn_jax.infer.weights import Weights
+from prrn_jax.model import atmosphere
+from prrn_jax.model.functional import prrn
+from prrn_jax.model.shape import ModelShape
+
+ROOT = Path(__file__).parents[1]
+# Every feature of `small`, at a size that compiles quickly.
+MINI = ModelShape(
+    unshuffle=2,
+    levels=(0, 1, 0),
+    widths=(6, 8),
+    windows=((), (2,)),
+    heads=2,
+    convs=2,
+    miam_level=0,
+    miam_width=2,
+    residual=True,
+    detail_gain=2.0,
+)
+# Overrides that make `teacher:tiny` compile in a few seconds.
+QUICK = {
+    "model.levels": (0,),
+    "model.widths": (4,),
+    "model.miam_width": 2,
+    "model.windows": ((),),
+    "data.crop": 16,
+}
+
+
+def photo(seed, height=48, width=64):
+    """8-bit RGB with structure at several scales."""
+    rng = np.random.default_rng(seed)
+    layers = [cv2.resize(rng.normal(size=(n, n, 3)), (width, height), interpolation=cv2.INTER_CUBIC) for n in (4, 12)]
+    grain = rng.normal(size=(height, width, 3))
+    return np.clip(120 + 40 * layers[0] + 15 * layers[1] + 3 * grain, 0, 255).astype(np.uint8)
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(path, **options)
+    return path
+
+
+def save_photos(folder, names, first_seed=0, **size):
+    for seed, name in enumerate(names, first_seed):
+        save(folder / name, photo(seed, **size))
+    return folder
+
+
+def shaken(params, seed=0, amount=0.05):
+    """Weights in which nothing is zero any more."""
+    rng = np.random.default_rng(seed)
+    return {name: (value + amount * rng.normal(size=value.shape)).astype(np.float32) for name, value in params.items()}
+
+
+def random_weights(shape=MINI, seed=0, *, air=False, **fields):
+    weights = Weights(shape, shaken(prrn(shape).init(seed), seed), RECIPES["wide"], "rain_free", **fields)
+    return replace(weights, atmosphere=shaken(atmosphere.blueprint().init(0), amount=0.02)) if air else weights
+
+
+def flags(overrides):
+    return [f"--config.{name}={value}" for name, value in overrides.items()]
+
+
+def start(*arguments, devices=1, **options):
+    """Start Python in a new process."""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        **options,
+    )
+
+
+def finish(process, status=0):
+    out, err = process.communicate(timeout=900)
+    assert process.returncode == status, err
+    return out + err
+
+
+def metrics(workdir):
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]

@@ -1,0 +1,29 @@
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import MINI, photo, random_weights
+
+import prrn_jax
+from prrn_jax.infer.weights import SHIPPED, save_weights
+from prrn_jax.model.shape import TINY
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+
+
+@pytest.mark.parametrize(
+    "shape", [MINI, replace(TINY, levels=(0,), miam_width=16), None], ids=["mini", "flat", "shipped"]
+)
+def test_onnx_agrees_with_jax_at_any_size(prrn, tmp_path, shape):
+    weights = tmp_path / "w.safetensors" if shape else SHIPPED
+    if shape:
+        save_weights(weights, random_weights(shape))
+    prrn("export", "--weights", weights, "-o", tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(str(tmp_path / "model.onnx"), providers=["CPUExecutionProvider"])
+    for size in ((1, 1), (64, 32), (45, 131)):
+        image = photo(0, *size) / np.float32(255)
+        np.testing.assert_allclose(
+            session.run(None, {"image": image[None]})[0][0], prrn_jax.derain(image, weights), atol=1e-4
+        )
