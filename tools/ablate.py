@@ -42,6 +42,7 @@ COMMON = {
     "data.target": "clean",
     "data.scenes": 0,
     "data.crop": 64,
+    "data.reuse": 16,
     "loss.log_mse": 0.0,
     "train.cooldown": 0.0,
     "train.validate_every": 10**6,
@@ -111,7 +112,7 @@ def main() -> None:
     parser.add_argument("data_dir", type=Path, help="holds DDN-SIRR and the paired sets, as for `prrn evaluate`")
     parser.add_argument("--clean-dir", required=True, help="clean photos")
     parser.add_argument("--real-dir", required=True, help="unpaired real rain")
-    parser.add_argument("--steps", type=positive, default=3000, help="for each variant; a student has the last fifth")
+    parser.add_argument("--steps", type=positive, default=1500, help="for each variant; a student has the last fifth")
     parser.add_argument("--seeds", type=positive, default=3)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args, rest = parser.parse_known_args()

@@ -26,6 +26,8 @@ Example = tuple[str, dict[str, Any]]
 os.environ.setdefault("NO_GCE_CHECK", "true")
 tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
 gcs_utils._is_gcs_disabled = True
+if not sys.stderr.isatty():
+    tfds.disable_progress_bar()
 
 
 def picture_feature() -> Any:
@@ -75,7 +77,8 @@ with tfds.core.registered.skip_registration():
             lock = Path(self.data_dir).parent.with_suffix(".lock")
             if not self.is_prepared():
                 lock.parent.mkdir(parents=True, exist_ok=True)
-                with filelock.FileLock(lock), contextlib.redirect_stdout(sys.stderr):
+                # TFDS announces a "download" on stdout, where only results belong.
+                with filelock.FileLock(lock), contextlib.redirect_stdout(io.StringIO()):
                     if not self.is_prepared():
                         log.info("Building %s in %s", self.name, self.data_dir)
                         super().download_and_prepare(**kwargs)

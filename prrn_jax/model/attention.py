@@ -1,6 +1,5 @@
 """Shifted-window self-attention (paper §3.1, after Swin)."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
@@ -8,6 +7,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
+from prrn_jax.model.attend import attend
 from prrn_jax.model.conv import Conv, Features, Inside
 
 
@@ -17,14 +17,6 @@ def relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array,
     pick = np.eye(2 * window - 1, dtype=np.float32)[steps[:, None] - steps + window - 1]
     bias = jnp.einsum("hyx,acy,bdx->habcd", table, pick, pick, precision="highest")
     return bias.reshape(len(table), window**2, window**2)
-
-
-def _attend(query: Array, key: Array, value: Array, bias: Array, region: Array | None) -> Array:
-    """Attention within each window. Inputs are (batch, windows, heads, n, d); `region` is (windows, n)."""
-    logits = jnp.einsum("bwhqd,bwhkd->bwhqk", query * query.shape[-1] ** -0.5, key).astype(jnp.float32) + bias
-    if region is not None:
-        logits = jnp.where(region[:, None, :, None] == region[:, None, None, :], logits, -1e9)
-    return jnp.einsum("bwhqk,bwhkd->bwhqd", jax.nn.softmax(logits).astype(value.dtype), value)
 
 
 class WindowAttention(nnx.Module):
@@ -46,12 +38,12 @@ class WindowAttention(nnx.Module):
         region = jnp.roll(region, (-self.shift, -self.shift), (0, 1))
         return rearrange(region, "(y i) (x j) -> (y x) (i j)", i=self.window, j=self.window)
 
-    def __call__(self, x: Features, inside: Inside = None) -> Features:
+    def __call__(self, x: Features, inside: Inside = None, *, fused: bool = False) -> Features:
         _, height, width, _ = x.shape
         sizes = {"i": self.window, "j": self.window, "h": self.heads}
         x = self.qkv(jnp.roll(x, (-self.shift, -self.shift), (1, 2)))
-        query, key, value = rearrange(x, "b (y i) (x j) (s h d) -> s b (y x) h (i j) d", s=3, **sizes)
+        qkv = rearrange(x, "b (y i) (x j) (s h d) -> b (y x) s h (i j) d", s=3, **sizes)
         bias = relative_bias(self.position[...], self.window)
-        x = _attend(query, key, value, bias, self._regions(height, width, inside))
+        x = attend(qkv, bias, self._regions(height, width, inside), fused=fused)
         x = rearrange(x, "b (y x) h (i j) d -> b (y i) (x j) (h d)", y=height // self.window, **sizes)
         return jnp.roll(self.project(x), (self.shift, self.shift), (1, 2))

@@ -34,8 +34,8 @@ class SwinLayer(nnx.Module):
         self.expand = Conv(width, shape.mlp_ratio * width, 1, rng=rng)
         self.contract = Conv(shape.mlp_ratio * width, width, 1, gain=0.2, rng=rng)
 
-    def __call__(self, x: Features, inside: Inside) -> Features:
-        x = x + self.attention(_normalise(x), inside)
+    def __call__(self, x: Features, inside: Inside, fused: bool) -> Features:
+        x = x + self.attention(_normalise(x), inside, fused=fused)
         return x + self.contract(jax.nn.gelu(self.expand(_normalise(x))))
 
 
@@ -52,10 +52,10 @@ class BasicBlock(nnx.Module):
         gains = [1.4] * (shape.convs - 1) + [0.3]
         self.convs = nnx.List(Conv(width, width, 3, gain=gain, rng=rng) for gain in gains)
 
-    def __call__(self, x: Features, inside: Inside, *, remat: bool = False) -> Features:
-        y = x
+    def __call__(self, x: Features, inside: Inside, *, remat: bool = False, fused: bool = False) -> Features:
+        y, apply = x, nnx.remat(SwinLayer.__call__, static_argnums=3) if remat else SwinLayer.__call__
         for layer in self.layers:
-            y = (nnx.remat(SwinLayer.__call__) if remat else SwinLayer.__call__)(layer, y, inside)
+            y = apply(layer, y, inside, fused)
         return x + _in_series(self.convs, y, inside)
 
 

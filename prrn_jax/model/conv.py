@@ -29,7 +29,7 @@ class Conv(nnx.Module):
             return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0] + bias).reshape(*x.shape[:-1], -1)
         if inside is not None:
             x = jnp.where(inside[..., None], x, 0)
-        tiled = len(kernel) == 3 and not (x.shape[1] % winograd.TILE or x.shape[2] % winograd.TILE)
-        if tiled and min(kernel.shape[2:]) >= 32 and x.dtype == jnp.float32 and jax.default_backend() == "cpu":
+        tiled = not (x.shape[1] % winograd.TILE or x.shape[2] % winograd.TILE)
+        if tiled and max(kernel.shape[2:]) >= 32 and x.dtype == jnp.float32 and jax.default_backend() == "cpu":
             return winograd.convolve(x, kernel) + bias
         return winograd.direct(x, kernel) + bias

@@ -68,6 +68,7 @@ class PRRN(nnx.Module):
         extent: Int[Array, "2"] | None = None,
         dtype: Any = jnp.float32,
         remat: bool = False,
+        fused: bool = False,
     ) -> tuple[Images, Codes | None]:
         """Derain images of any size. Returns them unclipped, with MIAM's codes.
 
@@ -97,7 +98,7 @@ class PRRN(nnx.Module):
                 x = next(moves)(_fold(x, 2))
             elif level < len(skips):
                 x = skips.pop() + _unfold(next(moves)(x), 2)
-            x = block(x, inside(shape.stride(level)), remat=remat)
+            x = block(x, inside(shape.stride(level)), remat=remat, fused=fused)
             if self.miam is not None and index == shape.miam_block:
                 x, codes = self.miam(x, inside(shape.stride(level)))
 

@@ -65,7 +65,7 @@ def convolve(x: Features, kernel: Array) -> Features:
 
 
 def _forward(x: Features, kernel: Array) -> tuple[Features, tuple[Features, Array]]:
-    if x.shape[-1] < 48:  # with few channels the transforms cost more than they save
+    if min(kernel.shape[2:]) < 48:  # with few channels the transforms cost more than they save
         return direct(x, kernel), (x, kernel)
     return _filter(_input_tiles(x, len(kernel)), kernel, x.shape), (x, kernel)
 

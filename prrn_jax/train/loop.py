@@ -115,7 +115,8 @@ def _run(config: Config, devices: Devices, feeds: Feeds, start: State, recorder:
     log.info(
         "%d x %s on %d host(s), under %s, in %s%s; each takes %d crop(s) in %d micro-batch(es). %s parameters.",
         len(devices.all), devices.all[0].device_kind, jax.process_count(), config.train.parallel, execution.dtype,
-        " with rematerialisation" * execution.remat, devices.share, execution.micro_batches,
+        ", rematerialised" * execution.remat + ", with fused attention" * execution.fused,
+        devices.share, execution.micro_batches,
         f"{sum(x.size for x in start.params.values()):,}",
     )  # fmt: skip
     finish, update = devices.map_batch(feeds.train.finish), devices.map_step(make_step(config, execution))

@@ -5,9 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from prrn_jax.errors import UserError
+from prrn_jax.model.attend import attend
 from prrn_jax.model.functional import prrn
+from prrn_jax.model.shape import ModelShape
 from prrn_jax.train.config import Config
 from prrn_jax.train.step import Execution
 
@@ -33,6 +36,29 @@ def bytes_per_crop(config: Config, *, dtype: str, remat: bool) -> int:
     return passes * sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(saved))
 
 
+def fused_attention_agrees(shape: ModelShape, dtype: str) -> bool:
+    """Whether cuDNN's attention runs here and matches XLA's, gradients included. Its limits vary by card and release."""
+
+    @jax.jit(static_argnames="fused")
+    def results(qkv: jax.Array, bias: jax.Array, *, fused: bool) -> list[jax.Array]:
+        output, pullback = jax.vjp(lambda *inputs: attend(*inputs, None, fused=fused), qkv.astype(dtype), bias)
+        return [x.astype(jnp.float32) for x in (output, *pullback(output))]
+
+    rng = np.random.default_rng(0)
+    for width, window in {
+        (width, size) for width, sizes in zip(shape.widths, shape.windows, strict=True) for size in sizes
+    }:
+        qkv = rng.standard_normal((1, 4, 3, shape.heads, window**2, width // shape.heads), np.float32)
+        bias = rng.standard_normal((shape.heads, window**2, window**2), np.float32)
+        try:
+            pairs = zip(results(qkv, bias, fused=True), results(qkv, bias, fused=False), strict=True)
+            if not all(np.linalg.norm(a - b) < 0.05 * np.linalg.norm(b) for a, b in pairs):
+                return False
+        except Exception:
+            return False
+    return True
+
+
 def plan(config: Config, device: Any, share: int) -> Execution:
     """How `device` should get through `share` crops."""
     train = config.train
@@ -50,4 +76,6 @@ def plan(config: Config, device: Any, share: int) -> Execution:
     size = min(train.micro_batch, share) or max(fitting, default=1)
     if share % size:
         raise UserError(f"train.micro_batch ({size}) must divide the {share} crops that each device gets.")
-    return Execution(share // size, dtype, remat)
+    return Execution(
+        share // size, dtype, remat, device.platform == "gpu" and fused_attention_agrees(config.model, dtype)
+    )

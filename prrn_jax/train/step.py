@@ -34,6 +34,7 @@ class Execution:
     micro_batches: int = 1
     dtype: str = "float32"
     remat: bool = False
+    fused: bool = False  # cuDNN's attention
 
 
 def initial_state(config: Config, params: Params) -> State:
@@ -47,7 +48,9 @@ def make_loss(config: Config, execution: Execution) -> tuple[Callable[..., Any],
     """The loss of one micro-batch, and the function that gives its (real, synthetic) code distributions."""
 
     def forward(params: Params, images: jax.Array) -> Any:
-        return prrn(config.model).bind(params)(images, dtype=execution.dtype, remat=execution.remat)
+        return prrn(config.model).bind(params)(
+            images, dtype=execution.dtype, remat=execution.remat, fused=execution.fused
+        )
 
     def distributions(params: Params, batch: Batch) -> jax.Array:
         return jnp.stack([losses.code_distributions(forward(params, x)[1]) for x in (batch.real, batch.input)])

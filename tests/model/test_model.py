@@ -53,7 +53,9 @@ def test_window_attention_is_masked_attention(window, height, width, shifted):
 @pytest.mark.parametrize(("size", "inputs"), [(3, 5), (3, 48), (5, 6), (7, 48)])
 def test_winograd_equals_direct_convolution(size, inputs):
     rng = np.random.default_rng(0)
-    x, kernel, cotangent = (rng.normal(size=s) for s in ((2, 8, 12, inputs), (size, size, inputs, 7), (2, 8, 12, 7)))
+    x, kernel, cotangent = (
+        rng.standard_normal(s, np.float32) for s in ((2, 8, 12, inputs), (size, size, inputs, 7), (2, 8, 12, 7))
+    )
 
     def everything(convolve):
         output, pullback = jax.vjp(convolve, x, kernel)

@@ -1,0 +1,85 @@
+import json
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from helpers import QUICK, ROOT, finish, flags, photo, random_weights, save_photos, start
+from prrn_jax.infer.weights import load_weights
+from prrn_jax.model import shape
+from prrn_jax.model.functional import prrn
+
+sys.path.insert(0, str(ROOT / "tools"))
+import real_video
+
+
+def test_the_video_measure_sees_how_much_rain_went():
+    ground, rng, frames, clean = photo(0, 96, 160) // 8 + 80, np.random.default_rng(0), [], {}
+    for index in range(9):
+        frame = ground[:, index : index + 128].copy()  # a slow pan
+        for y, x in rng.integers(10, 80, (5, 2)):
+            frame[y : y + 12, x] += 40
+        frames.append(frame)
+        clean[frame.tobytes()] = ground[:, index : index + 128]
+    for share in (0, 0.5, 1):
+        result = real_video.measure(frames, lambda x, share=share: (1 - share) * x + share * clean[x.tobytes()])
+        assert result["rain_removed"] == pytest.approx(share, abs=0.05)
+        assert result["dry_psnr"] > 60
+    assert real_video.measure(frames, lambda x: x + 2)["dry_psnr"] == pytest.approx(20 * np.log10(255 / 2), abs=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", [shape.PAPER, shape.SMALL], ids=["paper", "small"])
+def test_the_torch_twin_is_the_same_network(preset):
+    torch = pytest.importorskip("torch", reason="needs the bench extra")
+    from torch_twin import Twin
+
+    params = {
+        name: 0.9 * value + 0.1 * random
+        for (name, value), random in zip(
+            prrn(preset).init(0).items(), random_weights(preset).params.values(), strict=True
+        )
+    }
+    images = np.stack([photo(n, 32, 64) for n in range(2)]) / np.float32(255)
+    with torch.no_grad():
+        twin = Twin(preset, params)(torch.from_numpy(images).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    assert np.abs(twin.numpy() - images).mean() > 0.005
+    np.testing.assert_allclose(jax.jit(lambda p: prrn(preset).bind(p)(images)[0])(params), twin, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_release_tool_trains_both_stages_and_the_atmosphere(photos, real_photos, tmp_path):
+    steps = ["--teacher-steps=3", "--student-steps=2", "--atmosphere-steps=20"]
+    settings = flags(QUICK | {"model.miam_level": 0, "data.scenes": 2})
+    output = tmp_path / "w.safetensors"
+    finish(
+        start(
+            ROOT / "tools/train_release.py",
+            photos,
+            "--real-dir",
+            real_photos,
+            "--workdir",
+            tmp_path,
+            "-o",
+            output,
+            *steps,
+            *settings,
+        )
+    )
+    weights = load_weights(output)
+    assert np.abs(weights.atmosphere["thickness.kernel"]).max() > 0
+    np.testing.assert_equal(weights.params, load_weights(tmp_path / "student").params)
+
+
+@pytest.mark.slow
+def test_ablations_get_equal_steps(photos, real_photos, toy_brisque, tmp_path):
+    save_photos(tmp_path / "data/ddn_sirr", ["1.png", "2.png"], 20)
+    folders = [tmp_path / "data", "--clean-dir", photos, "--real-dir", real_photos, "-o", tmp_path]
+    settings = flags(QUICK | {"model.miam_level": 0, "train.optimizer": "adam", "data.fresh": False, "data.pairs": 8})
+    assert "| without MIAM |" in finish(start(ROOT / "tools/ablate.py", *folders, "--steps=5", "--seeds=1", *settings))
+    steps = {
+        path.parent.name: json.loads(path.read_text())["train"]["steps"]
+        for path in tmp_path.glob("seed-0/*/config.json")
+    }
+    assert sorted(steps.values()) == [1, 1, 1, 5, 5, 5]

@@ -1,0 +1,146 @@
+"""Time training and inference beside a PyTorch twin of the same network. Needs the `bench` extra.
+
+The contestants take turns, so that they share the machine's changes of pace. Each lives in its own process, with its
+own peak memory. The first call, which compiles, is reported apart.
+
+example: python tools/benchmark.py small derain
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import benchmark_cases as cases
+
+from prrn_jax.cli.main import guarded
+from prrn_jax.cli.options import positive
+from prrn_jax.errors import import_extra
+from prrn_jax.evaluate.tables import Table, as_markdown
+from prrn_jax.runtime import cores, keep_freed_memory
+from prrn_jax.train.overrides import load_config, parse_overrides
+
+PARTS = ("paper", "small", "derain")
+_INFERENCE_SIZES = {"paper": (256, 256), "small": (736, 1280)}
+_RAIN_STEPS = 16
+_work: list[cases.Work] = []  # in a contestant's process, its one piece of work
+
+
+def _set_up(case: Callable[[], cases.Work]) -> None:
+    keep_freed_memory()  # as the commands do; PyTorch gains from it too
+    _work.append(case())
+
+
+def peak_memory() -> int:
+    """In bytes. Linux's `ru_maxrss` would include the parent's peak."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def _once() -> tuple[float, float, Any]:
+    began = time.perf_counter()
+    with contextlib.redirect_stdout(None):
+        result = _work[0]()
+    return time.perf_counter() - began, peak_memory(), result if isinstance(result, int) else None
+
+
+def race(
+    title: str, contestants: dict[str, Callable[[], cases.Work]], rounds: int
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """Print the contestants' times, and return their medians and results."""
+    with contextlib.ExitStack() as stack:
+        pools, first = {}, {}
+        for name, case in contestants.items():
+            pools[name] = stack.enter_context(
+                ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up, (case,))
+            )
+            first[name] = pools[name].submit(_once).result()
+        turns = [{name: pool.submit(_once).result() for name, pool in pools.items()} for _ in range(rounds)]
+    times = {name: [turn[name][0] for turn in turns] for name in contestants}
+    medians = {name: statistics.median(values) for name, values in times.items()}
+    rows = [["", "median s", "fastest to slowest", "first call s", "peak host GB"]]
+    for name, values in times.items():
+        spread = f"{min(values):.3f} to {max(values):.3f}"
+        rows.append([name, f"{medians[name]:.3f}", spread, f"{first[name][0]:.1f}", f"{turns[-1][name][1] / 1e9:.2f}"])
+    print(as_markdown(Table(title, rows)), end="\n\n", flush=True)
+    return medians, {name: values[2] for name, values in first.items()}
+
+
+def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]) -> None:
+    config = load_config(f"teacher:{preset}", {"train.precision": args.precision} | overrides)
+    micro_batch = args.torch_micro_batch or (1 if preset == "paper" else config.train.batch_size)
+    twin = partial(cases.torch_step, config, micro_batch=micro_batch)
+    contestants = {"JAX": partial(cases.jax_step, config), "PyTorch eager": partial(twin, compiled=False)}
+    if not args.no_compile:
+        contestants["torch.compile"] = partial(twin, compiled=True)
+    rivals, rain = list(contestants)[1:], f"rain for {_RAIN_STEPS} steps"
+    contestants["matrix products"] = partial(cases.matrix_products, config)
+    if config.data.fresh:
+        contestants[rain] = partial(cases.fresh_rain, config, steps=_RAIN_STEPS)
+    title = f"{preset}: a step on {config.train.batch_size} crops of {config.data.crop} pixels, in {args.precision}"
+    times, results = race(title, contestants, args.rounds)
+    for rival in rivals:
+        print(f"- JAX is {times[rival] / times['JAX']:.2f} times as fast as {rival}")
+    peak, rate = results["matrix products"] / times["matrix products"], cases.step_arithmetic(config) / times["JAX"]
+    print(f"- {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the float32 matrix-product rate of {peak / 1e9:.0f}")
+    if rain in times:
+        print(f"- fresh rain and loading are {times[rain] / (times[rain] + _RAIN_STEPS * times['JAX']):.0%} of a step")
+
+    size = _INFERENCE_SIZES[preset]
+    inference = {"JAX": cases.jax_inference, "PyTorch eager": cases.torch_inference}
+    print()
+    times, _ = race(
+        f"{preset}: inference on {size[1]}x{size[0]}",
+        {n: partial(c, config.model, size) for n, c in inference.items()},
+        args.rounds,
+    )
+    print(f"- JAX is {times['PyTorch eager'] / times['JAX']:.2f} times as fast\n")
+
+
+def time_derain(rounds: int) -> None:
+    ours, theirs = f"prrn derain, {cases.FOLDER_SIZE} files", "PReNet's layers, 1 picture"
+    with tempfile.TemporaryDirectory() as folder:
+        contestants = {
+            ours: partial(cases.derain_folder, Path(folder)),
+            theirs: partial(cases.torch_inference, None, cases.PHOTO),
+        }
+        times, _ = race("1280x720 JPEGs", contestants, rounds)
+    print(f"- prrn derain is {cases.FOLDER_SIZE * times[theirs] / times[ours]:.1f} times as fast")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument(
+        "--precision", choices=("float32", "bfloat16"), default="float32", help="of both training steps"
+    )
+    parser.add_argument("--torch-micro-batch", type=positive, help="default: 1 for paper, as its memory needs on a CPU")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
+    args, rest = parser.parse_known_args()
+    if not set(args.parts) <= set(PARTS):
+        parser.error(f"choose parts from {', '.join(PARTS)}")
+    torch = import_extra("torch", extra="bench", purpose="The benchmark")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contestants share the accelerator
+    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    print(f"{cores()} cores{gpu}; jax {cases.jax.__version__}, torch {torch.__version__}\n")
+    for part in args.parts or PARTS:
+        if part == "derain":
+            time_derain(args.rounds)
+        else:
+            time_preset(part, args, parse_overrides(rest))
+
+
+if __name__ == "__main__":
+    sys.exit(guarded(main))
