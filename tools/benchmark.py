@@ -15,7 +15,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -56,7 +56,7 @@ def _once() -> tuple[float, float, Any]:
 
 
 def race(
-    title: str, contestants: dict[str, Callable[[], cases.Work]], rounds: int
+    title: str, contestants: Mapping[str, Callable[[], cases.Work]], rounds: int
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """Print the contestants' times, and return their medians and results."""
     with contextlib.ExitStack() as stack:

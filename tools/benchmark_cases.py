@@ -71,10 +71,13 @@ def fresh_rain(config: Any, *, steps: int) -> Work:
 
     devices, feed = _devices(config), open_feeds(config).train
     finish, starts = devices.map_batch(feed.finish), itertools.count(0, steps)
-    return lambda: [
-        finish(devices.split(raw)).input.block_until_ready()
-        for raw in feed.batches(range(at := next(starts), at + steps))
-    ]
+
+    def work() -> None:
+        first = next(starts)
+        for raw in feed.batches(range(first, first + steps)):
+            jax.block_until_ready(finish(devices.split(raw)))
+
+    return work
 
 
 def torch_step(config: Any, *, compiled: bool, micro_batch: int) -> Work:

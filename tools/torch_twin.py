@@ -46,7 +46,7 @@ class Attention(nn.Module):
         self.register_buffer("offsets", offsets, persistent=False)
 
     def partition(self, x: Tensor) -> Tensor:
-        b, h, w, c = x.shape
+        b, h, _, c = x.shape
         x = x.roll((-self.shift, -self.shift), (1, 2)) if self.shift else x
         return (
             x.view(b, h // self.window, self.window, -1, self.window, c)
@@ -170,7 +170,7 @@ def ssim_loss(output: Tensor, target: Tensor) -> Tensor:
 
 
 class PReNetLayers(nn.Module):
-    """The arithmetic of PReNet (Ren et al., CVPR 2019), untrained: six passes of a ConvLSTM and five residual blocks."""
+    """PReNet's arithmetic (Ren et al., CVPR 2019), untrained: six passes of a ConvLSTM and five residual blocks."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -49,7 +49,7 @@ def _named(flag: str, entries: list[str]) -> dict[str, Path]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from prrn_jax.evaluate.methods import Outputs, models
+    from prrn_jax.evaluate.methods import Method, Outputs, models
     from prrn_jax.evaluate.report import evaluate
     from prrn_jax.evaluate.scorer import METRICS, Scorer, parse_metrics
     from prrn_jax.evaluate.sets import find_sets
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     others = [Outputs(name, folder) for name, folder in _named("--method", args.method).items()]
     for other in others:
         other.attach(sets)
-    methods = [*models(args.weights or ([] if others else ["shipped"]), args.dehaze), *others]
+    methods: list[Method] = [*models(args.weights or ([] if others else ["shipped"]), args.dehaze), *others]
     scorer = Scorer(parse_metrics(args.metrics) if args.metrics else METRICS, psnr_cap=PSNR_CAP)
     summaries = evaluate(sets, methods, scorer, args.output, protocol=protocol(psnr_cap=PSNR_CAP, dehaze=args.dehaze))
     log.info("The report is %s.", args.output / "report.html")

@@ -10,6 +10,7 @@ examples:
 import argparse
 import logging
 from pathlib import Path
+from typing import Any
 
 from prrn_jax import progress
 from prrn_jax.cli.options import positive
@@ -47,13 +48,15 @@ def run(args: argparse.Namespace) -> None:
     else:
         log.info("No photos were given, so these are built-in stand-in scenes.")
         sources = scene_sources(range(_ON_SHEET))
-    total, shown, ratios = args.count or len(sources), [], []
+    total = args.count or len(sources)
+    shown: list[Any] = []
+    ratios: list[float] = []
     settings = {"seed": args.seed % 2**32, "max_side": args.max_side}
     with progress.bar("synthesizing", total) as advance:
         for number, (source, count) in enumerate(share_out(sources, total)):
             try:
                 for index, sample in enumerate(rain_on(source, RECIPES[args.recipe], count=count, **settings)):
-                    pair = sample.rainy, getattr(sample, args.target)
+                    pair: Any = sample.rainy, getattr(sample, args.target)
                     name = f"{number:05d}-{Path(source.name).stem[:40]}-{index}.png"
                     for folder, pixels in zip(("input", "target"), pair, strict=True):
                         write_picture(args.output / folder / name, Picture(pixels))

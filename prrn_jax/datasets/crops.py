@@ -15,7 +15,7 @@ def crop_together(pictures: Sequence[np.ndarray], size: int, rng: np.random.Gene
     crops = np.stack([picture[top : top + size, left : left + size] for picture in pictures])
     crops = np.pad(crops, ((0, 0), (0, size - crops.shape[1]), (0, size - crops.shape[2]), (0, 0)), "symmetric")
     crops = crops[:, :, :: rng.choice([1, -1])]
-    return np.rot90(crops, rng.integers(4) if turns else 0, (1, 2))
+    return np.rot90(crops, int(rng.integers(4)) if turns else 0, (1, 2))
 
 
 def _textured_corner(image: np.ndarray, span: int, rng: np.random.Generator) -> tuple[int, int]:
@@ -56,6 +56,6 @@ def crop_scene(image: np.ndarray, depth: np.ndarray, size: int, rng: np.random.G
             return np.ascontiguousarray(np.rot90(array, int(turn) // 90))
         return cv2.warpAffine(array, rotation, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
-    overview = np.array(Scene.whole(image, depth).overview, np.float32)  # type: ignore[arg-type]
+    overview = np.array(Scene.whole(image, depth).overview, np.float32)
     overview[..., :3] = np.clip(cv2.transform(overview[..., :3] / 255, colours), 0, 1)
     return Scene(np.clip(cv2.transform(cut(image), colours), 0, 1), np.clip(cut(depth), 0, 1), overview)  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prrn_jax.errors import UserError
 from prrn_jax.media.files import list_images, name_some, walk
+from prrn_jax.media.pairing import pair_folders
 
 NTU_FRAMES = 103
 # Words in the name of a folder that does not hold real rainy inputs.
@@ -50,7 +51,7 @@ class Layout:
             places = sorted(data_dir.glob(pattern)) if pattern else [data_dir.absolute()]
             found = [path for path in places if _plain(path.name) in self.aliases and path.is_dir()]
             # SPA's paired test set goes by the same name.
-            found = [path for path in found if not ((path / "input").is_dir() and (path / "target").is_dir())]
+            found = [path for path in found if not pair_folders(path)]
             if len(found) > 1:
                 raise UserError(f"{name_some(found)} could each be {self.title}. Keep one, or name it with --set.")
             if found:

@@ -64,7 +64,7 @@ def _building(p: _Painter, base: float, depth: float) -> None:
         rng.normal() * 0.12,
     )
     top = base - height
-    corners = [(left + inset + lean, top + rise), (left + width - inset + lean, top - rise)]
+    corners: list[tuple[float, float]] = [(left + inset + lean, top + rise), (left + width - inset + lean, top - rise)]
     corners += [(left + width, base), (left, base)]
     square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
     projection = cv2.getPerspectiveTransform(square, np.array(corners, np.float32))
@@ -81,7 +81,7 @@ def _building(p: _Painter, base: float, depth: float) -> None:
             lit = rng.random() < (0.3 if p.night else 0.02)
             colour = np.array([255, 225, 160]) * rng.uniform(0.5, 1) if lit else glass * (1 + variety * rng.normal())
             p.fill(on_wall(((square - 0.5) * pane + 0.5 + cell) / (columns, floors)), colour, depth)
-    for axis, count in enumerate((columns * rng.integers(1, 3), floors)):
+    for axis, count in enumerate((columns * int(rng.integers(1, 3)), floors)):
         if rng.random() < 0.6:
             thickness = rng.uniform(0.4, 1.8)
             for at in np.linspace(0, 1, count + 1):

@@ -108,4 +108,4 @@ def rain_on(source: Source, recipe: Recipe, *, count: int, seed: int, max_side: 
 
 def luminance_ratio(sample: Sample) -> float:
     """The rainy picture's mean luminance over the clean one's (the paper's Table 1)."""
-    return float(luminance(sample.rainy).mean() / max(luminance(sample.clean).mean(), 1))
+    return float(luminance(sample.rainy).mean()) / max(float(luminance(sample.clean).mean()), 1)

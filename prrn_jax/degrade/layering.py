@@ -14,9 +14,9 @@ MARGIN = 16  # rows and columns rendered beyond the picture, where the FFT wraps
 
 
 class Convolved(NamedTuple):
-    """The sub-layers of eq. 6, nearest first. All but `count` and `seed` have one value for each."""
+    """The sub-layers of eq. 6, nearest first. All but `layers` and `seed` have one value for each."""
 
-    count: Array  # K; 0 for no streaks
+    layers: Array  # K; 0 for no streaks
     angle: Array
     width: Array
     length: Array
@@ -28,7 +28,7 @@ class Convolved(NamedTuple):
 def draw_convolved(dice: Dice, recipe: StreakRecipe, *, angle: Array, scale: Array) -> Convolved:
     shrink = 0.75 ** jnp.arange(MAX_LAYERS)  # farther streaks look smaller
     return Convolved(
-        count=dice.chance(recipe.chance) * (1 + (dice.uniform() * MAX_LAYERS).astype(jnp.int32)),
+        layers=dice.chance(recipe.chance) * (1 + (dice.uniform() * MAX_LAYERS).astype(jnp.int32)),
         angle=angle + dice.uniform((-0.05, 0.05), MAX_LAYERS),
         width=scale * dice.log_uniform(recipe.width) * shrink**0.5,
         length=scale * dice.log_uniform(recipe.length) * shrink,
@@ -59,20 +59,20 @@ def stack_layers(streaks: Float[Array, "k h w"], masks: Bool[Array, "k h w"]) ->
     return sum((streak * mask for streak, mask in zip(streaks, masks, strict=True)), jnp.zeros(()))
 
 
-def convolved_streaks(layers: Convolved, grid: Grid, depth: Map, *, max_depth: Array) -> Map:
+def convolved_streaks(kind: Convolved, grid: Grid, depth: Map, *, max_depth: Array) -> Map:
     """Rs for this weather."""
     height, width = depth.shape
     rows = grid[0][0, 0] + jnp.arange(height + MARGIN)[:, None]
     columns = grid[1][0, 0] + jnp.arange(width + MARGIN)
 
     def sub_layer(k: Array) -> Map:
-        bits = cell_bits(layers.seed, rows, columns, k)
-        points = (unit(bits) < layers.density[k]) * (0.25 + 0.75 * unit(scramble(bits)) ** 2)
-        streaks = smear(points, angle=layers.angle[k], length=layers.length[k], width=layers.width[k])
-        cover = layers.density[k] * layers.length[k] * layers.width[k]  # piled-up streaks must not white out
-        return streaks[:height, :width] * layers.opacity[k] / jnp.maximum(1, 1.5 * cover)
+        bits = cell_bits(kind.seed, rows, columns, k)
+        points = (unit(bits) < kind.density[k]) * (0.25 + 0.75 * unit(scramble(bits)) ** 2)
+        streaks = smear(points, angle=kind.angle[k], length=kind.length[k], width=kind.width[k])
+        cover = kind.density[k] * kind.length[k] * kind.width[k]  # piled-up streaks must not white out
+        return streaks[:height, :width] * kind.opacity[k] / jnp.maximum(1, 1.5 * cover)
 
-    masks = layer_masks(depth, count=layers.count, max_depth=max_depth)
+    masks = layer_masks(depth, count=kind.layers, max_depth=max_depth)
     return stack_layers(jax.vmap(sub_layer)(jnp.arange(MAX_LAYERS)), masks)
 
 

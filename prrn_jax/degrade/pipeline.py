@@ -1,7 +1,7 @@
 """From a clean photo to an MPRain sample."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ class Scene(NamedTuple):
     overview: Float[Array, "n n 4"]  # colour and depth of pixels sampled across the whole photo
 
     @classmethod
-    def whole(cls, image: Image, depth: Map) -> "Scene":
+    def whole(cls, image: Any, depth: Any) -> "Scene":
         """The scene of a whole photo; NumPy arrays will do."""
         if image.shape != (*depth.shape, 3):
             raise ValueError(f"Expected an image (h, w, 3) and depth (h, w), not {image.shape}, {depth.shape}.")
@@ -119,7 +119,7 @@ def rain_pattern(scene: Scene, weather: Weather) -> Map:
     grid = _pixel_grid(*scene.depth.shape)
     max_depth = jnp.maximum(scene.overview[..., 3].max(), scene.depth.max())
     pattern = _when(
-        weather.convolved.count > 0,
+        weather.convolved.layers > 0,
         lambda _: layering.convolved_streaks(weather.convolved, grid, scene.depth, max_depth=max_depth),
         jnp.zeros_like(scene.depth),
     )

@@ -3,6 +3,7 @@
 Pillow does the work, except for 16-bit colour, which it would cut to 8 bits.
 """
 
+import re
 import struct
 import warnings
 from dataclasses import dataclass, field
@@ -46,7 +47,7 @@ class Picture:
     orientation: int = 1  # how the file stores them
     exif: bytes | None = None
     profile: bytes | None = None
-    info: dict[str, Any] = field(default_factory=dict)
+    info: dict[Any, Any] = field(default_factory=dict)
 
 
 def _format_of(path: Path) -> str | None:
@@ -76,9 +77,7 @@ def _decode(path: Path) -> Picture:
             raise Image.DecompressionBombError
         if image.format not in ("MPO", "HEIF") and getattr(image, "n_frames", 1) > 1:
             raise UserError("it has several frames or pages; save them as separate pictures")
-        deep = image.mode in ("RGB", "RGBA") and any(
-            ";16B" in str(t.args) or ";16L" in str(t.args) or ";16N" in str(t.args) for t in image.tile
-        )
+        deep = image.mode in ("RGB", "RGBA") and any(re.search(";16[BLN]", str(tile.args)) for tile in image.tile)
         exif, orientation = _exif_bytes(image), image.getexif().get(_Tag.Orientation, 1)
         pixels, profile = px.from_pil(image)
         if deep:

@@ -40,8 +40,8 @@ def to_float(pixels: np.ndarray) -> np.ndarray:
 
 def from_float(pixels: np.ndarray, dtype: np.typing.DTypeLike = np.uint8) -> np.ndarray:
     """From [0, 1] to `dtype`, clipped and rounded."""
-    pixels, dtype = np.clip(pixels, 0, 1), np.dtype(dtype)
-    return (np.rint(pixels * np.iinfo(dtype).max) if dtype.kind == "u" else pixels).astype(dtype)
+    pixels, kind = np.clip(pixels, 0, 1), np.dtype(dtype)
+    return (np.rint(pixels * (256**kind.itemsize - 1)) if kind.kind == "u" else pixels).astype(kind)
 
 
 def colour_channels(pixels: np.ndarray) -> int:

@@ -58,7 +58,7 @@ class _Encoder:
             options["bf"] = "0"
         rate = source.guessed_rate or source.average_rate or Fraction(30)
         self.stream = stream = output.add_stream("libvpx-vp9" if webm else "libx264", rate, options)
-        self._first = self._processed(first)
+        self._first: Any = self._processed(first)
         stream.height, stream.width = self._first.shape[:2]
         # H.264 can halve the chroma only for even sizes.
         halved = first.format.chroma_width(2) == 1
@@ -113,7 +113,7 @@ def _first_frame(path: Path) -> Any:
         return frame
 
 
-def _copy(source: Any, output: Any, encoder: _Encoder, video: Any, report: Callable[[str], None]) -> None:
+def _copy(source: Any, output: Any, encoder: _Encoder, video: Any, report: Callable[[str], object]) -> None:
     copies = {}
     for stream in (*source.streams.audio, *source.streams.subtitles):
         copies[stream.index] = output.add_stream_from_template(stream)
@@ -144,7 +144,7 @@ def transcode(
     target: Path,
     process: Callable[[np.ndarray], np.ndarray],
     *,
-    report: Callable[[str], None] = str,
+    report: Callable[[str], object] = str,
 ) -> None:
     """Write the video with each upright RGB frame replaced by `process(frame)`, one frame at a time."""
     try:

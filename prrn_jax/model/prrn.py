@@ -91,7 +91,8 @@ class PRRN(nnx.Module):
         fine = inside(shape.unshuffle)
         x = shallow = self.shallow(_fold(x, shape.unshuffle).astype(dtype), fine)
 
-        codes, skips, moves = None, [], iter(self.moves)
+        skips: list[Features] = []
+        codes, moves = None, iter(self.moves)
         for index, (block, level) in enumerate(zip(self.blocks, shape.levels, strict=True)):
             if level > len(skips):
                 skips.append(x)

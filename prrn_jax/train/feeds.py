@@ -20,7 +20,8 @@ class Feeds:
 
 
 def _synthetic(config: Config) -> Any:
-    data, common = config.data, {"data_dir": config.data.cache_dir or None}
+    data = config.data
+    common: dict[str, Any] = {"data_dir": data.cache_dir or None}
     if data.pairs_dir:
         return RainPairs(folder=data.pairs_dir, **common)
     photos: dict[str, Any] = {name: getattr(data, name) for name in ("clean_dir", "scenes", "depth_model", "max_side")}

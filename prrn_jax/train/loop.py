@@ -64,7 +64,7 @@ class _Recorder:
     def after(self, step: int, metrics: dict[str, float], state: State | None, *, stopping: bool) -> None:
         train = self._config.train
         self._sums = {name: self._sums.get(name, 0) + value for name, value in (metrics | {"steps": 1}).items()}
-        line = {}
+        line: dict[str, float] = {}
         if state is not None and self._due(step, train.validate_every):
             line, sheet = self._validator(state.average or state.params)
             self._journal.sheet(step, sheet)

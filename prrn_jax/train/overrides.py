@@ -101,13 +101,15 @@ def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config
     edits = min(({name: values[name] for name in rain if values[name] != rain[name]} for rain in filled), key=len)
     values |= flatten(asdict(RECIPES[(values | given)["data.recipe"]]), "rain.") | edits
 
+    changed: set[str] = set()
     if source := (values | given)["init_from"]:
         inherited = _inherited(load_weights(source), source, given)
-        if changed := {name.split(".")[0] for name in inherited if inherited[name] != values[name]} - {"data"}:
-            log.info("The settings of %s come from %s, not from the preset.", " and ".join(sorted(changed)), source)
+        changed = {name.split(".")[0] for name in inherited if inherited[name] != values[name]} - {"data"}
         values |= inherited
     nested = ConfigDict(asdict(Config()), type_safe=False)
     nested.update_from_flattened_dict(values | given)
     config = from_dict(Config, nested.to_dict())
     check(config)
+    if changed:
+        log.info("The settings of %s come from %s, not from the preset.", " and ".join(sorted(changed)), source)
     return config

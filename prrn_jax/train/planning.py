@@ -37,11 +37,11 @@ def bytes_per_crop(config: Config, *, dtype: str, remat: bool) -> int:
 
 
 def fused_attention_agrees(shape: ModelShape, dtype: str) -> bool:
-    """Whether cuDNN's attention runs here and matches XLA's, gradients included. Its limits vary by card and release."""
+    """Whether cuDNN's attention runs here and matches XLA's, gradients included. Its limits vary by card."""
 
     @jax.jit(static_argnames="fused")
     def results(qkv: jax.Array, bias: jax.Array, *, fused: bool) -> list[jax.Array]:
-        output, pullback = jax.vjp(lambda *inputs: attend(*inputs, None, fused=fused), qkv.astype(dtype), bias)
+        output, pullback = jax.vjp(lambda x, b: attend(x, b, None, fused=fused), qkv.astype(dtype), bias)
         return [x.astype(jnp.float32) for x in (output, *pullback(output))]
 
     rng = np.random.default_rng(0)

@@ -59,7 +59,8 @@ def scale_by_soap(b1: float = 0.95, b2: float = 0.99, refresh: int = 20) -> opta
 
         def direction(like: jax.Array, mean: jax.Array, square: jax.Array, basis: list[jax.Array]) -> jax.Array:
             scaled = _rotate(mean, basis) / (1 - b1**step) / (jnp.sqrt(square / (1 - b2**step)) + 1e-12)
-            return _rotate(scaled, basis, back=True).reshape(like.shape)
+            # Just after the basis turns, `square` can be far too small along a new axis.
+            return _rotate(jnp.clip(scaled, -1, 1), basis, back=True).reshape(like.shape)
 
         return jax.tree.map(direction, updates, momentum, power, bases), SoapState(
             step, momentum, power, covariances, bases

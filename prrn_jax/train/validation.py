@@ -36,7 +36,8 @@ class Validator:
 
     def __call__(self, params: Params) -> tuple[dict[str, float], np.ndarray]:
         """Mean scores in RGB, and a sheet with rows of inputs, outputs and targets."""
-        scores, columns = [], []
+        scores = []
+        columns: list[np.ndarray] = []
         for raw in self._feed.batches(self._steps):
             batch = self._finish(raw)
             output, score = _score(self._shape, params, batch.input, batch.target)

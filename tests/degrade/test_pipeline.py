@@ -41,7 +41,7 @@ def test_rain_free_keeps_everything_but_the_rain():
     weather = draw_one(jax.random.key(1), RECIPES["paper"])
     none = jnp.float32(0)
     dry = weather._replace(
-        convolved=weather.convolved._replace(count=jnp.int32(0)),
+        convolved=weather.convolved._replace(layers=jnp.int32(0)),
         streaks=tuple(kind._replace(opacity=none) for kind in weather.streaks),
         drops=weather.drops._replace(opacity=none),
         blocks=weather.blocks._replace(opacity=none),

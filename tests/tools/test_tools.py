@@ -4,8 +4,8 @@ import sys
 import jax
 import numpy as np
 import pytest
-
 from helpers import QUICK, ROOT, finish, flags, photo, random_weights, save_photos, start
+
 from prrn_jax.infer.weights import load_weights
 from prrn_jax.model import shape
 from prrn_jax.model.functional import prrn

@@ -196,11 +196,11 @@ def test_two_processes_agree_with_one_and_resume(prrn, command, finished, real_p
 
 
 _PEAK = """
-import json, resource, sys
+import json, sys
 from prrn_jax.cli.main import main
 from prrn_jax.train import loop
 peaks = []
-loop._require_finite = lambda *_: peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+loop._require_finite = lambda *_: peaks.append(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
 assert main(["train", *sys.argv[1:]]) == 0
 print("PEAKS", json.dumps([peaks[len(peaks) // 4], peaks[-1]]))
 """

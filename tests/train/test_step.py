@@ -87,7 +87,7 @@ def reference():
 
     (value, alignment), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(prrn(SHAPE).init(0))
     assert 1000 * alignment > 0.5  # large enough to show an error
-    return value, grads
+    return float(value), grads
 
 
 @pytest.mark.parametrize(
