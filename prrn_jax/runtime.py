@@ -1,6 +1,8 @@
 """Settings of the process that the commands make before JAX starts."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 from pathlib import Path
@@ -22,6 +24,12 @@ def cache_compilations() -> None:
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def collect_garbage_lazily() -> None:
+    """Importing JAX makes a great many lasting objects; searching them for cycles slows both start and exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

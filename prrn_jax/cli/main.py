@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from prrn_jax import __version__
 from prrn_jax.errors import UserError
 from prrn_jax.progress import ConsoleHandler
-from prrn_jax.runtime import keep_freed_memory
+from prrn_jax.runtime import collect_garbage_lazily, keep_freed_memory
 
 COMMANDS = ("derain", "train", "synthesize", "score", "evaluate", "export")
 log = logging.getLogger("prrn_jax")
@@ -20,6 +20,7 @@ def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with messages on stderr. A user's mistake ends in one line and a non-zero status."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own notes
     keep_freed_memory()
+    collect_garbage_lazily()
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     log.handlers, log.propagate = [ConsoleHandler()], False
     log.setLevel(logging.INFO)

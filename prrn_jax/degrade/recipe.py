@@ -95,22 +95,23 @@ class Recipe:
 PAPER = Recipe()
 
 WIDE = Recipe(
-    untouched_chance=0.08,
+    untouched_chance=0.04,
     haze=HazeRecipe(chance=0.3, strength=(0.1, 0.8), relative_noise=0.0, dim_chance=0.3, night_chance=0.1),
-    gale_chance=0.25,
+    gale_chance=0.5,
+    gale_slant=70.0,
     dimming=(0.0, 1.0),
     brightness=(0.7, 1.15),
     tint=0.06,
     lit_chance=0.25,
     attenuation=(0.0, 0.6),
     convolved=StreakRecipe(0.28, (0.3, 1.2), (6.0, 70.0), (0.06, 0.6), (0.0008, 0.025)),
-    drizzle=StreakRecipe(0.42, (0.35, 0.9), (3.0, 40.0), (0.1, 0.8), (0.05, 1.5)),
-    streaks=StreakRecipe(0.65, (0.42, 1.6), (14.0, 120.0), (0.13, 1.3), (0.07, 1.3)),
+    drizzle=StreakRecipe(0.55, (0.35, 1.0), (4.0, 45.0), (0.08, 0.7), (0.06, 1.5)),
+    streaks=StreakRecipe(0.68, (0.42, 1.6), (14.0, 130.0), (0.12, 1.4), (0.05, 1.2)),
     close=StreakRecipe(0.22, (1.3, 4.5), (35.0, 200.0), (0.1, 0.7), (0.08, 0.9)),
     crossing=StreakRecipe(0.1, (0.6, 2.4), (30.0, 130.0), (0.7, 1.7), (0.3, 1.3)),
     drops=DropRecipe(chance=0.13),
-    blocks=BlockRecipe(chance=0.04),
-    camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.2, sharpen_chance=0.15, jpeg_chance=0.5),
+    blocks=BlockRecipe(chance=0.03),
+    camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.15, sharpen_chance=0.15, jpeg_chance=0.5),
 )
 
 # The ablation's rain: `paper` with its streaks and nothing else.

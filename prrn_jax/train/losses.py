@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
 
-from prrn_jax.metrics.fidelity import Images, mse, ssim
+from prrn_jax.metrics.fidelity import Images, ssim
 from prrn_jax.model.blocks import Codes
 from prrn_jax.train.config import Loss
 
@@ -15,7 +15,9 @@ def reconstruction_loss(output: Images, target: Images, weights: Loss) -> Scalar
     """1 - SSIM (eq. 8). Our optional logarithmic term makes faint rain count as much as heavy rain."""
     loss = 1 - ssim(output, target)
     if weights.log_mse:
-        loss += weights.log_mse * jnp.log1p(mse(output, target) / weights.log_mse_floor)
+        # Rain is mostly brighter than its ground, so `leftover` above 1 makes a model bolder where it is unsure.
+        error = jnp.where(output > target, weights.leftover, 1) * (output - target) ** 2
+        loss += weights.log_mse * jnp.log1p(error.mean((-3, -2, -1)) / weights.log_mse_floor)
     return loss.mean()
 
 

@@ -200,7 +200,8 @@ import json, sys
 from prrn_jax.cli.main import main
 from prrn_jax.train import loop
 peaks = []
-loop._require_finite = lambda *_: peaks.append(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
+status = lambda: open("/proc/self/status").read()
+loop._require_finite = lambda *_: peaks.append(int(status().split("VmHWM:")[1].split()[0]) // 1024)
 assert main(["train", *sys.argv[1:]]) == 0
 print("PEAKS", json.dumps([peaks[len(peaks) // 4], peaks[-1]]))
 """
