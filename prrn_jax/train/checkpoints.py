@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import logging
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
+import orbax.checkpoint as ocp
 
 from prrn_jax.errors import UserError
 from prrn_jax.train.step import State
@@ -28,12 +29,11 @@ def _checksum(arrays: dict[str, Any]) -> str:
     return hashlib.sha256(b"".join(np.asarray(arrays[name]).tobytes() for name in sorted(arrays))).hexdigest()
 
 
-def _this_host_alone() -> Any:
+def _checkpointer() -> Any:
+    """One that involves no other host. Orbax's v1 functions would wait for all of them, whatever their options say."""
     index = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
-        primary_host=index, active_processes={index}, barrier_sync_key_prefix="run"
-    )
-    return ocp.Context(multiprocessing_options=alone)
+    alone = ocp.options.MultiprocessingOptions(index, active_processes={index}, barrier_sync_key_prefix="run")
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 class Checkpoints:
@@ -52,8 +52,7 @@ class Checkpoints:
         shutil.rmtree(partial, ignore_errors=True)
         try:
             partial.mkdir(parents=True)
-            with _this_host_alone():
-                ocp.save_checkpointables(partial / "new", {"state": arrays, "notes": notes})
+            _checkpointer().save(partial / "new", {"state": arrays, "notes": json.dumps(notes)})
             (partial / "new").rename(self._folder / str(int(state.step)))
             for step in self.steps()[:-KEEP]:
                 (self._folder / str(step)).rename(partial / str(step))
@@ -64,9 +63,8 @@ class Checkpoints:
             shutil.rmtree(partial, ignore_errors=True)
 
     def _load(self, path: Path, like: State) -> tuple[State, dict[str, Any]]:
-        with _this_host_alone():
-            stored = ocp.load_checkpointables(path, {"state": None, "notes": None})
-        arrays, notes = stored["state"], stored["notes"]
+        stored = _checkpointer().restore(path)
+        arrays, notes = stored["state"], json.loads(stored["notes"])
         if notes["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path} has format version {notes['format_version']}. Upgrade prrn-jax to resume it.")
         if _checksum(arrays) != notes["checksum"]:

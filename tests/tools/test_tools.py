@@ -36,7 +36,7 @@ def test_the_torch_twin_is_the_same_network(preset):
     from torch_twin import Twin
 
     params = {
-        name: 0.9 * value + 0.1 * random
+        name: 0.7 * value + 0.3 * random
         for (name, value), random in zip(
             prrn(preset).init(0).items(), random_weights(preset).params.values(), strict=True
         )

@@ -111,12 +111,12 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_used(prrn, command, ru
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(prrn, command, run, monkeypatch):
-    def full(path, _):
+    def full(self, path, _):
         path.mkdir()
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints.ocp, "save_checkpointables", full)
+        patch.setattr(checkpoints.ocp.Checkpointer, "save", full)
         assert "disk is full" in prrn("train", *command(run, train__steps=30), status=1).err
     assert "at step 12" in prrn("train", *command(run, train__steps=30)).err
 

@@ -48,7 +48,9 @@ def test_eq_8_and_10():
 def test_the_logarithmic_term_weighs_leftover_rain():
     grey, weights = np.full((1, 11, 11, 3), 0.5, np.float32), Loss(log_mse=0.2, log_mse_floor=0.01, leftover=3.0)
     for error, ratio in ((0.1, 3), (-0.1, 1)):
-        term = losses.reconstruction_loss(grey + error, grey, weights) - losses.reconstruction_loss(grey + error, grey, Loss())
+        term = losses.reconstruction_loss(grey + error, grey, weights) - losses.reconstruction_loss(
+            grey + error, grey, Loss()
+        )
         assert term == pytest.approx(0.2 * np.log(1 + ratio), abs=1e-5)
 
 
