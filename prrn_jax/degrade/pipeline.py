@@ -71,7 +71,7 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         for kind in (recipe.drizzle, recipe.streaks, recipe.close)
     ]
     crossing = streaks.draw_streaks(dice, recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3)
-    return Weather(
+    weather = Weather(
         untouched=dice.chance(recipe.untouched_chance),
         haze=haze.draw_haze(dice, recipe.haze),
         convolved=layering.draw_convolved(dice, recipe.convolved, angle=angle, scale=scale),
@@ -85,6 +85,8 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         lit=dice.chance(recipe.lit_chance) * dice.uniform((0.3, 0.9)),
         camera=lens,
     )
+    crispness = 1 + dice.chance(recipe.crisp_chance) * dice.uniform((0.0, 2.5))
+    return weather._replace(streaks=tuple(kind._replace(crispness=crispness) for kind in weather.streaks))
 
 
 def _when(wanted: Array, effect: Callable[[T], T], value: T) -> T:

@@ -76,6 +76,7 @@ class Recipe:
     slant: float = 14.0  # standard deviation of the rain's direction, degrees from vertical
     gale_chance: float = 0.0  # the direction is then uniform within `gale_slant`
     gale_slant: float = 60.0
+    crisp_chance: float = 0.0  # of the streaks being in focus, with flat tops and sharp edges
     dimming: Range = (0.5, 1.0)  # q of eq. 4
     brightness: Range = (0.8, 1.0)  # alpha of eq. 4
     tint: float = 0.0
@@ -97,19 +98,20 @@ PAPER = Recipe()
 WIDE = Recipe(
     untouched_chance=0.04,
     haze=HazeRecipe(chance=0.3, strength=(0.1, 0.8), relative_noise=0.0, dim_chance=0.3, night_chance=0.1),
-    gale_chance=0.5,
+    gale_chance=0.4,
     gale_slant=70.0,
     dimming=(0.0, 1.0),
     brightness=(0.7, 1.15),
+    crisp_chance=0.3,
     tint=0.06,
     lit_chance=0.25,
     attenuation=(0.0, 0.6),
     convolved=StreakRecipe(0.28, (0.3, 1.2), (6.0, 70.0), (0.06, 0.6), (0.0008, 0.025)),
-    drizzle=StreakRecipe(0.55, (0.35, 1.0), (4.0, 45.0), (0.08, 0.7), (0.06, 1.5)),
-    streaks=StreakRecipe(0.68, (0.42, 1.6), (14.0, 130.0), (0.12, 1.4), (0.05, 1.2)),
+    drizzle=StreakRecipe(0.55, (0.3, 1.0), (2.5, 45.0), (0.09, 0.8), (0.06, 1.5)),
+    streaks=StreakRecipe(0.68, (0.35, 1.6), (14.0, 150.0), (0.14, 1.4), (0.06, 1.3)),
     close=StreakRecipe(0.22, (1.3, 4.5), (35.0, 200.0), (0.1, 0.7), (0.08, 0.9)),
     crossing=StreakRecipe(0.1, (0.6, 2.4), (30.0, 130.0), (0.7, 1.7), (0.3, 1.3)),
-    drops=DropRecipe(chance=0.13),
+    drops=DropRecipe(chance=0.1),
     blocks=BlockRecipe(chance=0.03),
     camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.15, sharpen_chance=0.15, jpeg_chance=0.5),
 )

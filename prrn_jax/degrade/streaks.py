@@ -39,6 +39,7 @@ class Streaks(NamedTuple):
     taper: Array  # share of each half that fades out
     variety: Array  # how much fainter than `opacity` a streak may be
     seed: Array
+    crispness: Array  # 1 for a smooth profile; more flattens its top and steepens its edges
 
 
 def draw_streaks(
@@ -55,6 +56,7 @@ def draw_streaks(
         taper=dice.uniform((0.15, 1.0)),
         variety=dice.uniform((0.4, 0.9)),
         seed=dice.seed(),
+        crispness=jnp.ones(()),
     )
 
 
@@ -84,7 +86,9 @@ def _sheet(streaks: Streaks, grid: Grid, index: Array) -> Map:
     x = (across - column - 0.5) * cell_width - (2 * left - 1) * room - slope * y
     y = y / half_length
 
-    profile = jnp.maximum(1 - (x / radius) ** 2, 0) ** 2
+    # No edge is steeper than a pixel allows.
+    steepness = jnp.clip(streaks.crispness, 1, jnp.maximum(0.7 * radius, 1))
+    profile = jnp.minimum(jnp.maximum(1 - (x / radius) ** 2, 0) ** 2 * steepness, 1)
     ends = smoothstep((1 - jnp.abs(y)) * (1 / streaks.taper))
     flicker = 1 - streaks.flicker * _wave(y * (0.4 + 3 * rate * rate) + phase)
     opacity = streaks.opacity * (1 - streaks.variety * (1 - glint * glint)) * (1.15 - 0.4 * focus)

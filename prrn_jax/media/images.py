@@ -78,7 +78,14 @@ def _decode(path: Path) -> Picture:
         if image.format not in ("MPO", "HEIF") and getattr(image, "n_frames", 1) > 1:
             raise UserError("it has several frames or pages; save them as separate pictures")
         deep = image.mode in ("RGB", "RGBA") and any(re.search(";16[BLN]", str(tile.args)) for tile in image.tile)
-        exif, orientation = _exif_bytes(image), image.getexif().get(_Tag.Orientation, 1)
+        tags = image.getexif()
+        if (
+            image.format == "TIFF"
+            and tags.get(_Tag.PlanarConfiguration) == 2
+            and np.max(tags.get(_Tag.BitsPerSample, 8)) > 8
+        ):
+            raise UserError("its 16-bit channels are stored as separate planes; save it interleaved")
+        exif, orientation = _exif_bytes(image), tags.get(_Tag.Orientation, 1)
         pixels, profile = px.from_pil(image)
         if deep:
             decoded = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -165,7 +172,7 @@ def write_picture(path: Path, picture: Picture) -> None:
         raise UserError(f"Can't write {path}: end its name in .jpg, .png, .webp, .tif, .bmp or .heic.")
     pixels = picture.pixels if kind == "BMP" else px.as_stored(picture.pixels, picture.orientation)
     colours = px.colour_channels(pixels)
-    if kind in ("JPEG", "BMP") and pixels.shape[-1] > colours:
+    if kind == "JPEG" and pixels.shape[-1] > colours:
         if pixels[..., -1].min() < np.iinfo(pixels.dtype).max:
             raise UserError(f"Can't write {path}: {kind} would lose the transparency. Write a .png instead.")
         pixels = pixels[..., :colours]
@@ -174,6 +181,8 @@ def write_picture(path: Path, picture: Picture) -> None:
     with atomic(path) as partial:
         if kind == "TIFF":
             _write_tiff(partial, pixels, picture)
+        elif kind == "BMP" and pixels.shape[-1] > colours:  # Pillow's header would not declare the alpha
+            partial.write_bytes(cv2.imencode(".bmp", pixels[..., [2, 1, 0, 3] if colours == 3 else [0, 0, 0, 1]])[1])
         elif pixels.dtype == np.uint16 and colours == 3:
             _write_deep_png(partial, pixels, picture)
         else:

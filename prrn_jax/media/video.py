@@ -1,5 +1,6 @@
 """Passing a video's frames through a function, and keeping everything else."""
 
+from collections import deque
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -90,7 +91,6 @@ class _Encoder:
             dst_color_range=ColorRange.JPEG if self._tags["color_range"] == ColorRange.JPEG else ColorRange.MPEG,
             interpolation=_EXACT,
         )
-        # AVI stores no presentation times, and a decoder's guesses at them come out of order.
         result.time_base = self.stream.codec_context.time_base
         scale = frame.time_base / result.time_base
         result.pts = self._next_pts if frame.pts is None else round(frame.pts * scale)
@@ -120,13 +120,18 @@ def _copy(source: Any, output: Any, encoder: _Encoder, video: Any, report: Calla
         copies[stream.index].metadata.update(stream.metadata)
     output.metadata.update(source.metadata)
     frames, end = 0, 0.0
+    due: deque[int] = deque()
     for packet in source.demux():
         if packet.is_corrupt:
             raise UserError("it is truncated or damaged")
         if packet.pts is not None:
             end = max(end, (packet.pts + (packet.duration or 0)) * packet.time_base)
         if packet.stream.index == video.index:
+            # AVI stores no presentation times, and a decoder's guesses at them can be out of order.
+            if source.format.name == "avi" and packet.size:
+                due.append(packet.dts)
             for frame in packet.decode():
+                frame.pts = due.popleft() if due else frame.pts
                 encoder.add(frame)
                 frames += 1
                 report(f"frame {frames}" + (f" of {video.frames}" if video.frames else ""))

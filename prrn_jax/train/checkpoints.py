@@ -1,10 +1,12 @@
 """Orbax checkpoints. They hold plain arrays, so any number of devices can resume one."""
 
 import errno
+import functools
 import hashlib
 import json
 import logging
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,12 @@ def _checkpointer() -> Any:
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
+def _unless_late_write(report: Any, kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """After a failed save, each write still under way would print a traceback on finding Orbax's event loop closed."""
+    if str(error) != "Event loop is closed":
+        report(kind, error, trace)
+
+
 class Checkpoints:
     """The newest few states of a run, each in a folder named for its step."""
 
@@ -57,6 +65,7 @@ class Checkpoints:
             for step in self.steps()[:-KEEP]:
                 (self._folder / str(step)).rename(partial / str(step))
         except Exception as error:  # Orbax passes on a full disk as any of several types
+            sys.excepthook = functools.partial(_unless_late_write, sys.excepthook)
             cause = "the disk is full" if "No space left" in str(error) else str(error).splitlines()[0][:200]
             raise OSError(errno.EIO, f"Can't save a checkpoint in {self._folder}: {cause}") from error
         finally:

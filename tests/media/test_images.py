@@ -1,4 +1,5 @@
 import struct
+import sys
 import zlib
 from dataclasses import replace
 
@@ -84,6 +85,18 @@ def test_sixteen_bits_scale_to_eight(tmp_path):
     np.testing.assert_array_equal(read_rgb(tmp_path / "grey.png")[..., 2], photo(0)[..., 0])
 
 
+def test_a_bmp_keeps_its_alpha(tmp_path):
+    pixels = np.dstack([photo(0), photo(1)[..., 0]])
+    write_picture(tmp_path / "a.bmp", Picture(pixels))
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.bmp").pixels, pixels)
+
+
+def test_a_planar_deep_tiff_is_refused_rather_than_misread(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((3, 8, 8), np.uint16), photometric="rgb", planarconfig="separate")
+    with pytest.raises(UnreadableError, match="planes"):
+        read_picture(tmp_path / "a.tif")
+
+
 def test_heic_round_trip(tmp_path):
     pytest.importorskip("pillow_heif", reason="needs the heic extra").register_heif_opener()
     source = save(tmp_path / "a.HEIC", photo(0), exif=exif(6), quality=95)
@@ -94,7 +107,7 @@ def test_heic_round_trip(tmp_path):
 
 
 def test_heic_names_its_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(__import__("sys").modules, "pillow_heif", None)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(UnreadableError, match=r"a\.heic.*`heic` extra"):
         read_picture(tmp_path / "a.heic")
 

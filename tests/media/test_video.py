@@ -80,6 +80,16 @@ def test_frames_are_seen_upright_and_stay_tagged(tmp_path, rotation):
     assert (after.rotation, after.width) == (before.rotation, 64)
 
 
+def test_an_avi_with_reordered_frames(tmp_path):
+    with av.open(str(tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48)
+        for level in range(9):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(photo(0) // 2 + 3 * level, "rgb24")))
+        container.mux(stream.encode())
+    transcode(tmp_path / "a.avi", tmp_path / "b.mp4", lambda rgb: rgb)
+    assert [frame.time for frame in frames(tmp_path / "b.mp4")] == pytest.approx(np.arange(9) / 25)
+
+
 def test_hdr_is_refused_by_name(tmp_path):
     source = make_video(tmp_path / "a.mp4", pix_fmt="yuv420p10le", color_trc=16, color_primaries=9, colorspace=9)
     with pytest.raises(UserError, match="HDR"):
