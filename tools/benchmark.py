@@ -33,6 +33,7 @@ from prrn_jax.train.overrides import load_config, parse_overrides
 PARTS = ("paper", "small", "derain")
 _INFERENCE_SIZES = {"paper": (256, 256), "small": (736, 1280)}
 _RAIN_STEPS = 16
+_WARM_UP = 2  # untimed rounds after the first call, in which the heap is still growing
 _work: list[cases.Work] = []  # in a contestant's process, its one piece of work
 
 
@@ -66,7 +67,8 @@ def race(
                 ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up, (case,))
             )
             first[name] = pools[name].submit(_once).result()
-        turns = [{name: pool.submit(_once).result() for name, pool in pools.items()} for _ in range(rounds)]
+        turns = [{name: pool.submit(_once).result() for name, pool in pools.items()} for _ in range(_WARM_UP + rounds)]
+        turns = turns[_WARM_UP:]
     times = {name: [turn[name][0] for turn in turns] for name in contestants}
     medians = {name: statistics.median(values) for name, values in times.items()}
     rows = [["", "median s", "fastest to slowest", "first call s", "peak host GB"]]

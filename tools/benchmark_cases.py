@@ -85,13 +85,15 @@ def torch_step(config: Any, *, compiled: bool, micro_batch: int) -> Work:
 
     torch, pictures, wait = _torch(_pictures(config.train.batch_size, config.data.crop, config.data.crop))
     model = Twin(config.model, prrn(config.model).init(0)).to(pictures.device)
-    forward, adam = torch.compile(model) if compiled else model, torch.optim.Adam(model.parameters(), fused=True)
+    adam = torch.optim.Adam(model.parameters(), fused=True)
+    for region in (*model.blocks, model.miam) if compiled else ():
+        region.compile(dynamic=False)  # PyTorch's advice for repeated blocks: equal ones compile once
 
     def work() -> None:
         adam.zero_grad()
         for part in pictures.split(micro_batch):
             with torch.autocast(part.device.type, torch.bfloat16, enabled=config.train.precision == "bfloat16"):
-                output = forward(part)
+                output = model(part)
             (ssim_loss(output, 0.9 * part) * len(part) / len(pictures)).backward()
         adam.step()
         wait()

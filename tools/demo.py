@@ -52,7 +52,7 @@ def main() -> int:
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/demo"))
     folder = parser.parse_args().output
     cache_compilations()
-    teacher = load_config("teacher:small", SETTINGS | {"train.steps": 1200, "train.learning_rate": 3e-3})
+    teacher = load_config("teacher:small", SETTINGS | {"train.steps": 2200, "train.learning_rate": 3e-3})
     start_backend(teacher)
     sources = scene_sources(range(UNSEEN, UNSEEN + 10))
     samples = [next(rain_on(source, SHOWER, count=1, seed=0, max_side=1024)) for source in sources]
