@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from prrn_jax.train.presets import preset
 
-_RATES = {"paper": 1e-4, "small": 3e-4, "tiny": 1e-4}
+_RATES = {"paper": 1e-4, "small": 1e-4, "tiny": 1e-4}
 _LENGTHS = {"paper": {"epochs": 20}, "small": {"epochs": 1}, "tiny": {"steps": 30}}
 
 
