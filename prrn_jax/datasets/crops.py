@@ -39,6 +39,17 @@ def _recolouring(rng: np.random.Generator) -> np.ndarray:
     return np.hstack([gain * mix, np.full((3, 1), lift)])
 
 
+def _add_lamps(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Lights with a glow, in a row. Clean photos have few, and a model would take them for drops."""
+    rows, columns = np.indices(image.shape[:2], np.float32)
+    radius, glow, colour = np.exp(rng.uniform(0.3, 2.3)), rng.uniform(0.7, 2.0), rng.uniform((0.9, 0.5, 0.2), 1)
+    place, step = rng.uniform(0.2, 0.8, 2) * len(image), rng.normal(0, (2, 6)) * radius + (0, 2 * radius)
+    for y, x in place + np.arange(rng.integers(1, 4))[:, None] * step:
+        light = rng.uniform(1.2, 3) * (1 + ((rows - y) ** 2 + (columns - x) ** 2) / radius**2) ** -(glow + 0.5)
+        image = image + light[..., None] * colour
+    return image.astype(np.float32)
+
+
 def crop_scene(image: np.ndarray, depth: np.ndarray, size: int, rng: np.random.Generator) -> Scene:
     """A crop of a clean photo for fresh rain: scaled, turned, flipped and recoloured before any rain falls."""
     zoom = 1.0 if rng.random() < 0.35 else np.exp(rng.uniform(np.log(0.4), np.log(1.3)))
@@ -58,4 +69,6 @@ def crop_scene(image: np.ndarray, depth: np.ndarray, size: int, rng: np.random.G
 
     overview = np.array(Scene.whole(image, depth).overview, np.float32)
     overview[..., :3] = np.clip(cv2.transform(overview[..., :3] / 255, colours), 0, 1)
-    return Scene(np.clip(cv2.transform(cut(image), colours), 0, 1), np.clip(cut(depth), 0, 1), overview)  # type: ignore[arg-type]
+    crop = cv2.transform(cut(image), colours)
+    crop = _add_lamps(crop, rng) if rng.random() < 0.05 else crop
+    return Scene(np.clip(crop, 0, 1), np.clip(cut(depth), 0, 1), overview)  # type: ignore[arg-type]

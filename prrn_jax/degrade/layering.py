@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from prrn_jax.degrade.chance import Dice, Grid, Image, Map, cell_bits, scramble, turned, unit
+from prrn_jax.degrade.chance import Dice, Grid, Image, Map, cell_bits, scramble, smooth_noise, smoothstep, turned, unit
 from prrn_jax.degrade.recipe import StreakRecipe
 
 MAX_LAYERS = 3
 MARGIN = 16  # rows and columns rendered beyond the picture, where the FFT wraps round
+_TOE = 0.055  # as in sRGB, the encoding's slope at black is finite
+_DARK_GREY = 0.3
 
 
 class Convolved(NamedTuple):
@@ -84,3 +86,41 @@ def rain_transmission(depth: Map, *, attenuation: ArrayLike, near_depth: ArrayLi
 def superimpose(image: Image, rain: Map, *, dimming: ArrayLike, brightness: ArrayLike) -> Image:
     """Lay the rain layer R over the photo (eq. 4); `dimming` is q and `brightness` is alpha."""
     return jnp.clip(image * (1 - rain[..., None] * dimming) + rain[..., None] * brightness, 0, 1)
+
+
+def superimpose_in_light(image: Image, rain: Map, *, gamma: ArrayLike, brightness: ArrayLike) -> Image:
+    """Eq. 4 as a sensor sees it: drops hide what is behind them, and the mixture is then encoded with `gamma`.
+
+    The rain is as strong as in `superimpose` on dark grey, stronger on black and far weaker on bright ground.
+    """
+
+    def light(level: ArrayLike) -> Array:
+        return jnp.exp(jnp.log((level + _TOE) / (1 + _TOE)) * gamma)  # `**` is not vectorised on CPUs
+
+    cover = ((light(_DARK_GREY + (1 - _DARK_GREY) * rain) - light(_DARK_GREY)) / (1 - light(_DARK_GREY)))[..., None]
+    mixed = light(image) * (1 - cover) + light(brightness) * cover
+    return jnp.clip(jnp.exp(jnp.log(mixed) / gamma) * (1 + _TOE) - _TOE, 0, 1)
+
+
+class Patches(NamedTuple):
+    """Where in the picture the rain shows."""
+
+    depth: Array  # how much of the rain may be missing; 0 for even rain
+    size: Array  # of a gust, in pixels
+    colour: Array  # the direction, in RGB, in which ground shows more rain
+    seed: Array
+
+
+def draw_patches(dice: Dice, chance: float) -> Patches:
+    return Patches(
+        depth=dice.chance(chance) * dice.uniform((0.6, 1.0)),
+        size=dice.log_uniform((30.0, 150.0)),
+        colour=dice.uniform((0.0, 5.0)) * (dice.uniform((-1.0, 1.0), 3) - 0.3),
+        seed=dice.seed(),
+    )
+
+
+def patchiness(patches: Patches, grid: Grid, ground: Image) -> Map:
+    """The share of the rain that shows at each pixel. `ground` is the softened photo less its mean colour."""
+    gusts = smooth_noise(patches.seed, grid[0] / patches.size, grid[1] / patches.size)
+    return 1 - patches.depth * smoothstep(1.2 - 1.8 * gusts - (ground * patches.colour).sum(-1))

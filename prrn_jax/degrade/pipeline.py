@@ -56,6 +56,10 @@ class Weather(NamedTuple):
     dimming: Array
     brightness: Array  # for each channel
     lit: Array  # share of the rain's light that comes from the scene behind it
+    gamma: Array  # of the encoding under which rain and photo mix; 1 is eq. 4 itself
+    patches: layering.Patches
+    glow: Array  # the light that lens and air spread round a streak, as a share of its own
+    glow_width: Array
     camera: camera.Camera
 
 
@@ -71,11 +75,12 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         for kind in (recipe.drizzle, recipe.streaks, recipe.close)
     ]
     crossing = streaks.draw_streaks(dice, recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3)
+    specks = streaks.draw_streaks(dice, recipe.specks, angle=angle, scale=scale, spread=0.2)
     weather = Weather(
         untouched=dice.chance(recipe.untouched_chance),
         haze=haze.draw_haze(dice, recipe.haze),
         convolved=layering.draw_convolved(dice, recipe.convolved, angle=angle, scale=scale),
-        streaks=(*populations, crossing),
+        streaks=(*populations, crossing, specks),
         blocks=streaks.draw_blocks(dice, recipe.blocks, angle=angle, scale=scale),
         drops=drops.draw_drops(dice, recipe.drops, scale=scale),
         attenuation=dice.uniform(recipe.attenuation),
@@ -83,6 +88,10 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         dimming=dice.uniform(recipe.dimming),
         brightness=dice.uniform(recipe.brightness) * (1 + recipe.tint * dice.uniform() * dice.uniform((-1, 1), 3)),
         lit=dice.chance(recipe.lit_chance) * dice.uniform((0.3, 0.9)),
+        gamma=1 + dice.chance(recipe.linear_chance) * dice.uniform((0.4, 1.6)),
+        patches=layering.draw_patches(dice, recipe.patchy_chance),
+        glow=dice.chance(recipe.glow_chance) * dice.uniform((0.15, 0.8)),
+        glow_width=scale * dice.log_uniform((1.5, 5.0)),
         camera=lens,
     )
     crispness = 1 + dice.chance(recipe.crisp_chance) * dice.uniform((0.0, 2.5))
@@ -131,6 +140,11 @@ def rain_pattern(scene: Scene, weather: Weather) -> Map:
 
     for population in weather.streaks:
         pattern = add(pattern, streaks.rendered_streaks, population)
+    pattern = _when(
+        weather.glow > 0,
+        lambda rain: rain + weather.glow * camera.blur(rain[..., None], weather.glow_width)[..., 0],
+        pattern,
+    )
     return jnp.minimum(add(pattern, streaks.rendered_blocks, weather.blocks), 1)
 
 
@@ -158,8 +172,15 @@ def render(scene: Scene, weather: Weather) -> Sample:
 
     visible = layering.rain_transmission(scene.depth, attenuation=weather.attenuation, near_depth=weather.near_depth)
     brightness = weather.brightness * (1 - weather.lit + weather.lit * (0.15 + 2 * blurred))
-    wet = layering.superimpose(
-        dry, rain_pattern(scene, weather) * visible, dimming=weather.dimming, brightness=brightness
+    rain = _when(
+        weather.patches.depth > 0,
+        lambda rain: rain * layering.patchiness(weather.patches, grid, camera.blur(dry, 2.0) - mean_colour),
+        rain_pattern(scene, weather) * visible,
+    )
+    wet = jax.lax.cond(
+        weather.gamma > 1,
+        lambda: layering.superimpose_in_light(dry, rain, gamma=weather.gamma, brightness=brightness),
+        lambda: layering.superimpose(dry, rain, dimming=weather.dimming, brightness=brightness),
     )
 
     def add_drops(image: Image) -> Image:

@@ -62,9 +62,9 @@ class CameraRecipe:
     enlarge_chance: float = 0.0
     enlarge: Range = (1.2, 3.5)
     sharpen_chance: float = 0.0
-    sharpen: Range = (0.2, 1.0)
+    sharpen: Range = (0.2, 1.5)
     jpeg_chance: float = 0.0
-    jpeg_quality: Range = (55.0, 97.0)
+    jpeg_quality: Range = (50.0, 97.0)
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,9 @@ class Recipe:
     brightness: Range = (0.8, 1.0)  # alpha of eq. 4
     tint: float = 0.0
     lit_chance: float = 0.0  # rain that takes its light and colour from the scene behind it
+    linear_chance: float = 0.0  # rain mixed in linear light, so that it shows on dark ground and hardly on bright
+    patchy_chance: float = 0.0  # rain that comes in gusts, and shows against some things and not others
+    glow_chance: float = 0.0  # of a faint halo round the streaks
     attenuation: Range = (0.5, 1.5)  # c of eq. 5
     near_depth: Range = (0.1, 0.3)  # d0 of eq. 5
     convolved: StreakRecipe = StreakRecipe(1.0, (0.4, 1.0), (10.0, 45.0), (0.1, 0.5), (0.0005, 0.006))
@@ -88,6 +91,7 @@ class Recipe:
     streaks: StreakRecipe = StreakRecipe(0.8, (0.5, 1.5), (15.0, 90.0), (0.25, 0.9), (0.03, 0.5))
     close: StreakRecipe = StreakRecipe(0.4, (1.5, 4.5), (50.0, 200.0), (0.1, 0.45), (0.02, 0.3))
     crossing: StreakRecipe = StreakRecipe(0.1, (0.6, 2.0), (30.0, 110.0), (0.4, 1.0), (0.05, 0.4))
+    specks: StreakRecipe = StreakRecipe(0.0, (0.5, 1.8), (2.5, 12.0), (0.15, 0.8), (0.02, 0.3))
     drops: DropRecipe = DropRecipe()
     blocks: BlockRecipe = BlockRecipe()
     camera: CameraRecipe = CameraRecipe()
@@ -104,16 +108,20 @@ WIDE = Recipe(
     brightness=(0.7, 1.15),
     crisp_chance=0.3,
     tint=0.06,
-    lit_chance=0.25,
+    lit_chance=0.15,
+    linear_chance=0.45,
+    patchy_chance=0.35,
+    glow_chance=0.25,
     attenuation=(0.0, 0.6),
-    convolved=StreakRecipe(0.28, (0.3, 1.2), (6.0, 70.0), (0.06, 0.6), (0.0008, 0.025)),
+    convolved=StreakRecipe(0.33, (0.3, 1.4), (6.0, 70.0), (0.06, 0.6), (0.0008, 0.025)),
     drizzle=StreakRecipe(0.55, (0.3, 1.0), (2.5, 45.0), (0.09, 0.8), (0.06, 1.5)),
     streaks=StreakRecipe(0.68, (0.35, 1.6), (14.0, 150.0), (0.14, 1.4), (0.06, 1.3)),
     close=StreakRecipe(0.22, (1.3, 4.5), (35.0, 200.0), (0.1, 0.7), (0.08, 0.9)),
     crossing=StreakRecipe(0.1, (0.6, 2.4), (30.0, 130.0), (0.7, 1.7), (0.3, 1.3)),
+    specks=StreakRecipe(0.1, (0.5, 1.8), (2.5, 12.0), (0.15, 0.8), (0.02, 0.3)),
     drops=DropRecipe(chance=0.1),
     blocks=BlockRecipe(chance=0.03),
-    camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.15, sharpen_chance=0.15, jpeg_chance=0.5),
+    camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.15, sharpen_chance=0.25, jpeg_chance=0.5),
 )
 
 # The ablation's rain: `paper` with its streaks and nothing else.

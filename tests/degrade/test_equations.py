@@ -71,3 +71,22 @@ def test_smear_is_a_line_under_a_gaussian(degrees):
     result = np.asarray(layering.smear(points, angle=angle, length=length, width=width))
     np.testing.assert_allclose(result, expected, atol=0.01)
     assert ndimage.label(result > 0.5)[1] == 1
+
+
+@pytest.mark.parametrize("gamma", [1.4, 2.2])
+def test_rain_in_linear_light_shows_most_on_dark_ground(gamma):
+    greys = np.broadcast_to(np.float32([0.0, 0.3, 0.8])[:, None], (1, 3, 3))
+    dry, wet = (layering.superimpose_in_light(greys, np.full((1, 3), r), gamma=gamma, brightness=1.0) for r in (0, 0.2))
+    np.testing.assert_allclose(dry, greys, atol=1e-5)
+    added, plain = (wet - greys)[0, :, 0], 0.2 * (1 - greys[0, :, 0])
+    assert added[0] > plain[0]
+    assert added[1] == pytest.approx(plain[1], abs=1e-5)
+    assert 0 < added[2] < plain[2]
+
+
+def test_patches_hide_rain_in_places_and_never_add_any():
+    patches = layering.Patches(np.float32(0.9), np.float32(30), np.zeros(3, np.float32), np.uint32(3))
+    grid, ground = tuple(np.indices((200, 200), np.float32)), np.zeros((200, 200, 3), np.float32)
+    shown = np.asarray(layering.patchiness(patches, grid, ground))
+    assert 0.099 < shown.min() < 0.2
+    assert 0.95 < shown.max() <= 1
