@@ -48,11 +48,15 @@ def background(frames: Sequence[np.ndarray], index: int) -> np.ndarray:
 def measure(
     frames: Sequence[np.ndarray], derain: Callable[[np.ndarray], np.ndarray], every: int = 1
 ) -> dict[str, float]:
-    """The share of the rain's brightness removed on smooth ground, and the PSNR of dry pixels against the input."""
+    """The share of the rain's brightness removed on smooth ground, and the PSNR of dry pixels against the input.
+
+    `darkening` is a control that no model changes: what lies as far below the median, as a share of the rain.
+    Misalignment, reflections and ripples go both ways, so the higher it is, the more of them is counted as rain.
+    """
     if len(frames) <= 2 * REACH or len({frame.shape for frame in frames}) > 1:
         raise UserError(f"The measure needs more than {2 * REACH} frames of one size. Give a folder with one clip.")
     greys = [grey(frame) for frame in frames]
-    rain_total = removed = dry_error = dry_pixels = 0.0
+    rain_total = removed = darker = dry_error = dry_pixels = 0.0
     for index in range(REACH, len(frames) - REACH, every):
         median = background(greys, index)
         excess, change = greys[index] - median, greys[index] - grey(derain(frames[index]))
@@ -60,12 +64,14 @@ def measure(
         rain = (excess > RAIN) & (spread < SMOOTH)
         dry = (np.abs(excess) < DRY) & (cv2.dilate((excess > RAIN).astype(np.uint8), np.ones((5, 5), np.uint8)) == 0)
         rain_total, removed = rain_total + float(excess[rain].sum()), removed + float(change[rain].sum())
+        darker -= float(excess[(excess < -RAIN) & (spread < SMOOTH)].sum())
         dry_error, dry_pixels = dry_error + float((change[dry] ** 2).sum()), dry_pixels + int(dry.sum())
     if not rain_total or not dry_pixels:
         raise UserError("These frames show no rain on smooth ground, or no dry pixels, so there is nothing to measure.")
     return {
         "rain_removed": removed / rain_total,
         "dry_psnr": 10 * np.log10(255**2 / max(dry_error / dry_pixels, 1e-5)),
+        "darkening": darker / rain_total,
     }
 
 

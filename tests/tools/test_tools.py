@@ -26,6 +26,7 @@ def test_the_video_measure_sees_how_much_rain_went():
         result = real_video.measure(frames, lambda x, share=share: (1 - share) * x + share * clean[x.tobytes()])
         assert result["rain_removed"] == pytest.approx(share, abs=0.05)
         assert result["dry_psnr"] > 60
+        assert result["darkening"] < 0.05
     assert real_video.measure(frames, lambda x: x + 2)["dry_psnr"] == pytest.approx(20 * np.log10(255 / 2), abs=0.01)
 
 
