@@ -37,16 +37,16 @@ def _maps(params: Params, thumbnails: jax.Array) -> jax.Array:
     return atmosphere.blueprint().bind(params)(thumbnails)
 
 
-@jax.jit
-def _lift(images: jax.Array, maps: jax.Array, rows: jax.Array, columns: jax.Array, strength: float) -> jax.Array:
-    return atmosphere.lift_haze(images, _resample(maps, rows, columns), strength)
+@jax.jit(static_argnames="spare_grain")
+def _lift(images: Any, maps: Any, rows: Any, columns: Any, strength: float, *, spare_grain: bool = True) -> jax.Array:
+    return atmosphere.lift_haze(images, _resample(maps, rows, columns), strength, spare_grain=spare_grain)
 
 
-def dehazed(params: Params, images: jax.Array, strength: float = 1.0) -> jax.Array:
+def dehazed(params: Params, images: jax.Array, strength: float = 1.0, *, spare_grain: bool = True) -> jax.Array:
     """A pure function of a batch of RGB pictures in [0, 1]. The result is not clipped."""
     sides = images.shape[1:3]
     maps = _maps(params, _resample(images, *map(area_weights, sides)))
-    return _lift(images, maps, *map(spline_weights, sides), strength)
+    return _lift(images, maps, *map(spline_weights, sides), strength, spare_grain=spare_grain)
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
@@ -60,13 +60,13 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
 def dehaze_in_place(params: Params, pixels: np.ndarray, strength: float) -> None:
     """`dehazed` for a grey or RGB picture of any type, block by block."""
     maps = _maps(params, thumbnail(pixels)[None])[0]
-    rows, columns = (np.pad(spline_weights(side), ((0, _BLOCK), (0, 0))) for side in pixels.shape[:2])
-    for y in range(0, pixels.shape[0], _BLOCK):
-        for x in range(0, pixels.shape[1], _BLOCK):
-            block = pixels[y : y + _BLOCK, x : x + _BLOCK]
-            height, width, channels = block.shape
-            canvas = np.zeros((_BLOCK, _BLOCK, 3), np.float32)
-            canvas[:height, :width] = to_float(block)
-            lifted = np.asarray(_lift(canvas, maps, rows[y : y + _BLOCK], columns[x : x + _BLOCK], strength))
-            lifted = lifted[:height, :width]
-            block[:] = from_float(lifted if channels == 3 else lifted.mean(-1, keepdims=True), pixels.dtype)
+    rows, columns = map(spline_weights, pixels.shape[:2])
+    source, around = pixels.copy(), np.arange(-atmosphere.REACH, _BLOCK + atmosphere.REACH)
+    for top in range(0, len(rows), _BLOCK):
+        for left in range(0, len(columns), _BLOCK):
+            y, x = np.clip(top + around, 0, len(rows) - 1), np.clip(left + around, 0, len(columns) - 1)
+            canvas = np.broadcast_to(to_float(source[y[:, None], x]), (len(y), len(x), 3))
+            lifted = np.asarray(_lift(canvas, maps, rows[y], columns[x], strength))
+            block = pixels[top : top + _BLOCK, left : left + _BLOCK]
+            lifted = lifted[atmosphere.REACH :, atmosphere.REACH :][: block.shape[0], : block.shape[1]]
+            block[:] = from_float(lifted if block.shape[2] == 3 else lifted.mean(-1, keepdims=True), pixels.dtype)

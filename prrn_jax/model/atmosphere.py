@@ -14,6 +14,8 @@ from prrn_jax.model.functional import Blueprint
 
 THUMBNAIL = 64
 MAP_SIDE = 16
+REACH = 1  # pixels of context that `lift_haze` needs
+_GRAIN = 0.12
 _WIDTH = 32
 # Optical thickness, airlight (three channels) and the logarithm of a gamma.
 Maps = Float[Array, "*b h w 5"]
@@ -52,12 +54,29 @@ def blueprint() -> Blueprint[Atmosphere]:
     return Blueprint(lambda rng: Atmosphere(rng=rng))
 
 
-def lift_haze(image: Float[Array, "*b h w 3"], maps: Maps, strength: ArrayLike) -> Float[Array, "*b h w 3"]:
-    """Undo eq. 2 and then eq. 1, with maps at the picture's size. Highlights roll off instead of clipping."""
-    maps = jnp.asarray(maps)
-    lit = jnp.exp(jnp.log(jnp.maximum(image, 1e-4)) * jnp.exp(maps[..., 4:] * strength))
-    clear = maps[..., 1:4] + (lit - maps[..., 1:4]) * jnp.exp(maps[..., :1] * strength)
+def _grain(image: Array) -> Array:
+    """The faint part of the finest detail, from the pixels within `REACH`."""
+    smooth = image
+    for axis in (-3, -2):
+        padding = [(REACH, REACH) if n == axis else (0, 0) for n in range(-image.ndim, 0)]
+        padded = jnp.pad(smooth, padding, "edge")
+        taps = [jax.lax.slice_in_dim(padded, i, i + image.shape[axis], axis=axis) for i in range(2 * REACH + 1)]
+        smooth = jax.lax.optimization_barrier(sum(taps[1:], taps[0]) / len(taps))
+    return jnp.clip(image - smooth, -_GRAIN, _GRAIN)
+
+
+def lift_haze(
+    image: Float[Array, "*b h w 3"], maps: Maps, strength: ArrayLike, *, spare_grain: bool = True
+) -> Float[Array, "*b h w 3"]:
+    """Undo eq. 2 and then eq. 1, with maps at the picture's size. Highlights and shadows roll off.
+
+    Thick haze needs several times the contrast, which would blow up noise and JPEG's ringing; those pass as they are.
+    """
+    maps, grain = jnp.asarray(maps), _grain(image) if spare_grain else 0.0
+    lit = jnp.exp(jnp.log(jnp.maximum(image - grain, 1e-4)) * jnp.exp(maps[..., 4:] * strength))
+    clear = maps[..., 1:4] + (lit - maps[..., 1:4]) * jnp.exp(maps[..., :1] * strength) + grain
     # Above the knee, a pixel may use most of the room that it has left below white, but never all of it.
-    knee = jnp.maximum(image, 0.8)
+    knee, toe = jnp.maximum(image, 0.8), jnp.clip(image, 1e-4, 0.08)
     room = jnp.maximum(0.97 - knee, 1e-4)
+    clear = jnp.where(clear < toe, toe / (1 + jnp.abs(toe - clear) / toe), clear)
     return jnp.where(clear > knee, knee + room * jnp.tanh((clear - knee) / room), clear)

@@ -21,6 +21,7 @@ from prrn_jax.media.pixels import to_float
 from prrn_jax.metrics.fidelity import mse
 from prrn_jax.model import atmosphere
 from prrn_jax.model.functional import Params
+from prrn_jax.train.soap import scale_by_soap
 
 BATCH = 16
 CLEAR_SHARE = 0.3  # of the samples are left as they are, so that clear photos change little
@@ -68,13 +69,19 @@ def train_atmosphere(records: Records, *, steps: int, seed: int = 0) -> Params:
         photos.append(np.dstack([to_float(image), *depths]))
     optimizer = optax.chain(
         optax.clip_by_global_norm(1.0),
-        optax.adamw(optax.warmup_cosine_decay_schedule(0, 2e-3, steps // 20, steps), weight_decay=0.05),
+        scale_by_soap(),
+        optax.add_decayed_weights(0.1),
+        optax.scale_by_learning_rate(optax.warmup_cosine_decay_schedule(0, 2e-3, steps // 20, steps)),
     )
 
     @jax.jit
     def step(params: Params, state: Any, count: int, clean: jax.Array, depth: jax.Array) -> tuple[Any, Any, jax.Array]:
         hazy = jax.vmap(_pair)(jax.random.split(jax.random.fold_in(jax.random.key(seed), count), BATCH), clean, depth)
-        loss, grads = jax.value_and_grad(lambda p: jnp.log(mse(dehazed(p, hazy), clean) + 1e-3).mean())(params)
+
+        def error(params: Params) -> jax.Array:  # a thumbnail's finest detail is not grain
+            return jnp.log(mse(dehazed(params, hazy, spare_grain=False), clean) + 1e-3).mean()
+
+        loss, grads = jax.value_and_grad(error)(params)
         updates, state = optimizer.update(grads, state, params)
         return optax.apply_updates(params, updates), state, loss
 

@@ -15,6 +15,7 @@ from prrn_jax.infer import derainer, tiling
 from prrn_jax.infer.weights import SHIPPED, load_weights, save_weights
 from prrn_jax.media.pixels import from_float, to_float
 from prrn_jax.model import shape
+from prrn_jax.model.atmosphere import lift_haze
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +110,21 @@ def test_dehazing_burns_out_nothing(model):
     plain, lifted = model(ramp), model(ramp, dehaze=1)
     assert np.abs(lifted - plain).mean() > 0.005
     assert (lifted <= np.maximum(plain, 0.97) + 2e-4).all()
+
+
+def test_the_strongest_dehazing_keeps_shadows_apart():
+    greys = np.broadcast_to(np.linspace(0.02, 0.7, 50, dtype=np.float32)[:, None], (1, 50, 3))
+    lifted = np.asarray(lift_haze(greys, np.broadcast_to(np.float32([1.5, 0.9, 0.9, 0.9, 0]), (1, 50, 5)), 1.0))
+    assert lifted.min() > 0
+    assert (np.diff(lifted, axis=1) > 0).all()
+
+
+def test_dehazing_raises_contrast_but_not_grain():
+    noise = np.random.default_rng(0).normal(0, 0.01, (40, 40, 3)).astype(np.float32)
+    maps = np.broadcast_to(np.float32([np.log(3), 0.5, 0.5, 0.5, 0]), (40, 40, 5))
+    dark, light = (np.asarray(lift_haze(grey + noise, maps, 1.0)) for grey in (0.45, 0.55))
+    assert light.mean() - dark.mean() == pytest.approx(0.3, abs=0.005)
+    assert dark.std() < 1.5 * noise.std()
 
 
 def test_dehaze_needs_an_atmosphere_network():
