@@ -30,7 +30,7 @@ def round_up(value: int, step: int) -> int:
 def tile_sides(shape: ModelShape) -> list[int]:
     """The sides that tiles may have: as large as memory allows, and always more than two halos."""
     floats = sum(
-        (10 * width + 2 * shape.heads * max(windows, default=0) ** 2) / shape.stride(level) ** 2
+        (6 * width + 2 * shape.heads * max(windows, default=0) ** 2) / shape.stride(level) ** 2
         for level, (width, windows) in enumerate(zip(shape.widths, shape.windows, strict=True))
     )
     largest = max(math.isqrt(int(_TILE_BYTES / (4 * floats))), 3 * shape.halo)

@@ -80,8 +80,8 @@ PAPER = ModelShape()
 TINY = ModelShape(levels=(0, 0), widths=(16,), windows=((4,),), heads=2, miam_width=4)
 SMALL = ModelShape(
     unshuffle=2,
-    levels=(0, 1, 2, 2, 1, 0),
-    widths=(32, 64, 96),
+    levels=(0, 1, 1, 2, 2, 1, 1, 0),
+    widths=(48, 64, 96),
     windows=((), (), (4,)),
     heads=3,
     convs=2,

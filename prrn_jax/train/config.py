@@ -41,6 +41,7 @@ class Loss:
     log_mse: float = 0.0
     log_mse_floor: float = 1e-4
     leftover: float = 1.0  # in that MSE, the weight of pixels that are still too bright
+    rain_weight: float = 1.0  # and of pixels that the rain changed
     fidelity: float = 20.0  # λ1
     alignment: float = 0.001  # λ2
 

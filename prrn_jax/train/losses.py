@@ -9,14 +9,17 @@ from prrn_jax.model.blocks import Codes
 from prrn_jax.train.config import Loss
 
 Distributions = Float[Array, "branches c"]
+_PLAIN_RAIN = 0.04  # a change of ten grey levels counts as rain in full
 
 
-def reconstruction_loss(output: Images, target: Images, weights: Loss) -> Scalar:
+def reconstruction_loss(output: Images, target: Images, weights: Loss, *, rainy: Images) -> Scalar:
     """1 - SSIM (eq. 8). Our optional logarithmic term makes faint rain count as much as heavy rain."""
     loss = 1 - ssim(output, target)
     if weights.log_mse:
-        # Rain is mostly brighter than its ground, so `leftover` above 1 makes a model bolder where it is unsure.
+        # Both weights make a model bolder where it is unsure: `leftover` since rain is brighter than its ground.
         error = jnp.where(output > target, weights.leftover, 1) * (output - target) ** 2
+        wet = jnp.minimum(jnp.abs((rainy - target).mean(-1, keepdims=True)) / _PLAIN_RAIN, 1)
+        error *= 1 + (weights.rain_weight - 1) * wet
         loss += weights.log_mse * jnp.log1p(error.mean((-3, -2, -1)) / weights.log_mse_floor)
     return loss.mean()
 

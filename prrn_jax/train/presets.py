@@ -15,7 +15,7 @@ PRESETS = {
         model=shape.SMALL,
         data=Data(recipe="wide", target="rain_free", fresh=True, scenes=64, crop=96, turns=False, reuse=8),
         rain=RECIPES["wide"],
-        loss=Loss(log_mse=0.15, log_mse_floor=3e-4, leftover=2.0),
+        loss=Loss(log_mse=0.15, log_mse_floor=1e-3, leftover=2.0, rain_weight=4.0),
         train=Train(
             epochs=16,
             batch_size=8,

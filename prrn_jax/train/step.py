@@ -57,7 +57,7 @@ def make_loss(config: Config, execution: Execution) -> tuple[Callable[..., Any],
 
     def loss(params: Params, batch: Batch, whole: jax.Array | None) -> tuple[jax.Array, Metrics]:
         output, codes = forward(params, batch.input)
-        reconstruction = losses.reconstruction_loss(output, batch.target, config.loss)
+        reconstruction = losses.reconstruction_loss(output, batch.target, config.loss, rainy=batch.input)
         if config.stage == "teacher":
             return reconstruction, {"loss": reconstruction}
         alignment = jnp.zeros(())
