@@ -3,9 +3,12 @@
 import atexit
 import ctypes
 import gc
+import mmap
 import os
 import platform
 from pathlib import Path
+
+_MADV_HUGEPAGE = 14
 
 
 def cache_dir() -> Path:
@@ -33,11 +36,22 @@ def collect_garbage_lazily() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning large blocks to the system. Call it before any thread starts.
+    """Stop glibc from returning large blocks to the system, and ask for huge pages. Call it before any thread starts.
 
     XLA allocates its scratch memory anew for each call, and faulting those pages in again can take 40% of a step.
     """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+    if platform.libc_ver()[0] != "glibc":
+        return
+    import resource  # not on Windows
+
+    libc, trim_threshold, mmap_max, arena_max = ctypes.CDLL(None), -1, -4, -8
+    for option, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+        libc.mallopt(option, value)
+    # The advice stays with the heap's addresses once the block is freed. They take no memory until they are used.
+    size = min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 3, 8 * 2**30)
+    libc.valloc.restype = ctypes.c_void_p
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        block = ctypes.c_void_p(libc.valloc(ctypes.c_size_t(size)))
+        if block:
+            libc.madvise(block, ctypes.c_size_t(size), _MADV_HUGEPAGE)
+            libc.free(block)
