@@ -49,6 +49,7 @@ class Weather(NamedTuple):
     haze: haze.Haze
     convolved: layering.Convolved
     streaks: tuple[streaks.Streaks, ...]
+    curtain: streaks.Curtain
     blocks: streaks.Blocks
     drops: drops.Drops
     attenuation: Array
@@ -92,6 +93,7 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         patches=layering.draw_patches(dice, recipe.patchy_chance),
         glow=dice.chance(recipe.glow_chance) * dice.uniform((0.15, 0.8)),
         glow_width=scale * dice.log_uniform((1.5, 5.0)),
+        curtain=streaks.draw_curtain(dice, recipe.curtain, angle=angle, scale=scale),
         camera=lens,
     )
     crispness = 1 + dice.chance(recipe.crisp_chance) * dice.uniform((0.0, 2.5))
@@ -135,7 +137,9 @@ def rain_pattern(scene: Scene, weather: Weather) -> Map:
         jnp.zeros_like(scene.depth),
     )
 
-    def add(pattern: Map, renderer: Callable[..., Map], kind: streaks.Streaks | streaks.Blocks) -> Map:
+    def add(
+        pattern: Map, renderer: Callable[..., Map], kind: streaks.Streaks | streaks.Curtain | streaks.Blocks
+    ) -> Map:
         return _when(kind.opacity > 0, lambda below: below + renderer(kind, grid), pattern)
 
     for population in weather.streaks:
@@ -145,6 +149,7 @@ def rain_pattern(scene: Scene, weather: Weather) -> Map:
         lambda rain: rain + weather.glow * camera.blur(rain[..., None], weather.glow_width)[..., 0],
         pattern,
     )
+    pattern = add(pattern, streaks.rendered_curtain, weather.curtain)
     return jnp.minimum(add(pattern, streaks.rendered_blocks, weather.blocks), 1)
 
 

@@ -54,6 +54,16 @@ class BlockRecipe:
 
 
 @dataclass(frozen=True)
+class CurtainRecipe:
+    """Rain too dense for single streaks to show."""
+
+    chance: float = 0.0
+    width: Range = (0.9, 2.5)  # of a fibre, in pixels
+    length: Range = (7.0, 90.0)
+    opacity: Range = (0.05, 0.45)
+
+
+@dataclass(frozen=True)
 class CameraRecipe:
     """What happens to a photo after the rain."""
 
@@ -92,6 +102,7 @@ class Recipe:
     close: StreakRecipe = StreakRecipe(0.4, (1.5, 4.5), (50.0, 200.0), (0.1, 0.45), (0.02, 0.3))
     crossing: StreakRecipe = StreakRecipe(0.1, (0.6, 2.0), (30.0, 110.0), (0.4, 1.0), (0.05, 0.4))
     specks: StreakRecipe = StreakRecipe(0.0, (0.5, 1.8), (2.5, 12.0), (0.15, 0.8), (0.02, 0.3))
+    curtain: CurtainRecipe = CurtainRecipe()
     drops: DropRecipe = DropRecipe()
     blocks: BlockRecipe = BlockRecipe()
     camera: CameraRecipe = CameraRecipe()
@@ -100,7 +111,7 @@ class Recipe:
 PAPER = Recipe()
 
 WIDE = Recipe(
-    untouched_chance=0.04,
+    untouched_chance=0.07,
     haze=HazeRecipe(chance=0.3, strength=(0.1, 0.8), relative_noise=0.0, dim_chance=0.3, night_chance=0.1),
     gale_chance=0.4,
     gale_slant=70.0,
@@ -119,6 +130,7 @@ WIDE = Recipe(
     close=StreakRecipe(0.22, (1.3, 4.5), (35.0, 200.0), (0.1, 0.7), (0.08, 0.9)),
     crossing=StreakRecipe(0.1, (0.6, 2.4), (30.0, 130.0), (0.7, 1.7), (0.3, 1.3)),
     specks=StreakRecipe(0.1, (0.5, 1.8), (2.5, 12.0), (0.15, 0.8), (0.02, 0.3)),
+    curtain=CurtainRecipe(chance=0.12),
     drops=DropRecipe(chance=0.1),
     blocks=BlockRecipe(chance=0.03),
     camera=CameraRecipe(grain_chance=0.35, enlarge_chance=0.15, sharpen_chance=0.25, jpeg_chance=0.5),

@@ -23,7 +23,7 @@ from prrn_jax.degrade.chance import (
     turned,
     unit,
 )
-from prrn_jax.degrade.recipe import BlockRecipe, StreakRecipe
+from prrn_jax.degrade.recipe import BlockRecipe, CurtainRecipe, StreakRecipe
 
 
 class Streaks(NamedTuple):
@@ -103,6 +103,38 @@ def rendered_streaks(streaks: Streaks, grid: Grid) -> Map:
         lambda index, rain: rain + _sheet(streaks, grid, index),
         jnp.zeros_like(grid[0]),
     )
+
+
+class Curtain(NamedTuple):
+    """Rain so dense that its streaks merge into fibres."""
+
+    angle: Array
+    width: Array
+    length: Array
+    opacity: Array  # 0 for no curtain
+    seed: Array
+
+
+def draw_curtain(dice: Dice, recipe: CurtainRecipe, *, angle: Array, scale: Array) -> Curtain:
+    return Curtain(
+        angle=angle,
+        width=scale * dice.log_uniform(recipe.width),
+        length=scale * dice.log_uniform(recipe.length),
+        opacity=dice.chance(recipe.chance) * dice.log_uniform(recipe.opacity),
+        seed=dice.seed(),
+    )
+
+
+def rendered_curtain(curtain: Curtain, grid: Grid) -> Map:
+    """The curtain's share of the rain pattern Rp: noise at two scales, drawn out along the fall."""
+
+    def fibres(index: int, size: float) -> Map:
+        along, across = turned(grid, curtain.angle + 0.03 * index)
+        along, across = along / (size * curtain.length), across / (size * curtain.width)
+        return smooth_noise(curtain.seed + index, along + 0.38 * across, across)  # sheared, so that no rows show
+
+    level = jnp.maximum(1.2 * fibres(0, 1.0) + 0.8 * fibres(1, 1.7) - 0.5, 0)
+    return curtain.opacity * level * level
 
 
 class Blocks(NamedTuple):

@@ -84,3 +84,11 @@ def test_jpeg_matches_libjpeg(quality):
     expected = np.asarray(Image.open(file)).astype(float)
     ours = 255 * np.asarray(jax.jit(camera.jpeg)(grey / 255, quality=quality))
     assert np.abs(ours - expected).mean() < 0.25 * np.abs(grey - expected).mean()
+
+
+def test_a_curtain_covers_the_picture_with_fibres_along_its_fall():
+    curtain = streaks.Curtain(*jnp.float32([0, 1.5, 40, 0.3]), jnp.uint32(5))
+    rain = np.asarray(streaks.rendered_curtain(curtain, tuple(jnp.indices((128, 128), jnp.float32))))
+    assert rain.min() >= 0
+    assert (rain > 0.01).mean() > 0.6
+    assert np.abs(np.diff(rain, axis=1)).mean() > 10 * np.abs(np.diff(rain, axis=0)).mean()

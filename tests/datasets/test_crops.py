@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+from helpers import photo
+
+from prrn_jax.datasets.crops import crop_scene
+
+
+@pytest.mark.parametrize("size", [27, 112])
+def test_any_photo_gives_a_whole_scene_that_its_seed_fixes(size):
+    for seed in range(150):
+        height, width = np.random.default_rng(seed).integers(1, 200, 2)
+        image, depth = photo(0, 200, 200)[:height, :width], np.full((height, width), 0.5, np.float32)
+        scene, again = (crop_scene(image, depth, size, np.random.default_rng(seed)) for _ in range(2))
+        assert (scene.image.shape, scene.image.dtype, scene.depth.shape) == ((size, size, 3), np.float32, (size, size))
+        assert 0 <= scene.image.min() <= scene.image.max() <= 1
+        np.testing.assert_array_equal(scene.image, again.image)
