@@ -111,7 +111,7 @@ class Recipe:
 PAPER = Recipe()
 
 WIDE = Recipe(
-    untouched_chance=0.07,
+    untouched_chance=0.1,
     haze=HazeRecipe(chance=0.3, strength=(0.1, 0.8), relative_noise=0.0, dim_chance=0.3, night_chance=0.1),
     gale_chance=0.4,
     gale_slant=70.0,
