@@ -39,7 +39,6 @@ SETTINGS = {
     "data.pairs": 96,
     "data.crop": 48,
     "data.reuse": 16,
-    "loss.log_mse_floor": 1e-3,
     "train.checkpoint_every": 1000,
     "train.validate_every": 2000,
 }
