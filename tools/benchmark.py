@@ -32,7 +32,7 @@ from prrn_jax.train.overrides import load_config, parse_overrides
 
 PARTS = ("paper", "small", "derain")
 _INFERENCE_SIZES = {"paper": (256, 256), "small": (736, 1280)}
-_RAIN_STEPS = 16
+_STEPS = {"paper": 1, "small": 20}  # in a turn; SOAP renews its bases once in 20
 _WARM_UP = 2  # untimed rounds after the first call, in which the heap is still growing
 _work: list[cases.Work] = []  # in a contestant's process, its one piece of work
 
@@ -40,6 +40,11 @@ _work: list[cases.Work] = []  # in a contestant's process, its one piece of work
 def _set_up(case: Callable[[], cases.Work]) -> None:
     keep_freed_memory()  # as the commands do; PyTorch gains from it too
     _work.append(case())
+
+
+def _repeated(case: Callable[[], cases.Work], count: int) -> cases.Work:
+    work = case()
+    return lambda: [work() for _ in range(count)]
 
 
 def peak_memory() -> int:
@@ -83,21 +88,26 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
     config = load_config(f"teacher:{preset}", {"train.precision": args.precision} | overrides)
     micro_batch = args.torch_micro_batch or (1 if preset == "paper" else config.train.batch_size)
     twin = partial(cases.torch_step, config, micro_batch=micro_batch)
-    contestants = {"JAX": partial(cases.jax_step, config), "PyTorch eager": partial(twin, compiled=False)}
+    contestants: dict[str, Any] = {
+        "JAX": partial(cases.jax_step, config),
+        "PyTorch eager": partial(twin, compiled=False),
+    }
     if not args.no_compile:
         contestants["torch.compile"] = partial(twin, compiled=True)
-    rivals, rain = list(contestants)[1:], f"rain for {_RAIN_STEPS} steps"
+    rivals, rain, steps = list(contestants)[1:], "rain and loading", _STEPS[preset]
+    contestants = {name: partial(_repeated, case, steps) for name, case in contestants.items()}
     contestants["matrix products"] = partial(cases.matrix_products, config)
     if config.data.fresh:
-        contestants[rain] = partial(cases.fresh_rain, config, steps=_RAIN_STEPS)
-    title = f"{preset}: a step on {config.train.batch_size} crops of {config.data.crop} pixels, in {args.precision}"
+        contestants[rain] = partial(cases.fresh_rain, config, steps=steps)
+    title = f"{preset}: {steps} step(s) on {config.train.batch_size} crops of {config.data.crop}, in {args.precision}"
     times, results = race(title, contestants, args.rounds)
     for rival in rivals:
         print(f"- JAX is {times[rival] / times['JAX']:.2f} times as fast as {rival}")
-    peak, rate = results["matrix products"] / times["matrix products"], cases.step_arithmetic(config) / times["JAX"]
+    peak = results["matrix products"] / times["matrix products"]
+    rate = steps * cases.step_arithmetic(config) / times["JAX"]
     print(f"- {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the float32 matrix-product rate of {peak / 1e9:.0f}")
     if rain in times:
-        print(f"- fresh rain and loading are {times[rain] / (times[rain] + _RAIN_STEPS * times['JAX']):.0%} of a step")
+        print(f"- fresh rain and loading are {times[rain] / (times[rain] + times['JAX']):.0%} of a step")
 
     size = _INFERENCE_SIZES[preset]
     inference = {"JAX": cases.jax_inference, "PyTorch eager": cases.torch_inference}
