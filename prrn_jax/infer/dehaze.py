@@ -11,6 +11,8 @@ from prrn_jax.model import atmosphere
 from prrn_jax.model.functional import Params
 
 _BLOCK = 256
+_MEMORY = 24  # frames
+_CUT = 0.2  # a mean change between thumbnails that starts a new shot
 
 
 def area_weights(size: int) -> np.ndarray:
@@ -57,9 +59,24 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
     return np.broadcast_to(columns @ short, (len(rows), len(columns), 3))
 
 
-def dehaze_in_place(params: Params, pixels: np.ndarray, strength: float) -> None:
+class Steadier:
+    """Averages the maps over a video's recent frames, since each frame's own would flicker."""
+
+    def __init__(self) -> None:
+        self._last, self._mean, self._count = np.zeros(()), np.zeros(()), 0
+
+    def __call__(self, maps: np.ndarray, small: np.ndarray) -> np.ndarray:
+        cut = np.abs(small - self._last).mean() > _CUT
+        self._last, self._count = small, 1 if cut else min(self._count + 1, _MEMORY)
+        self._mean = (self._mean + (maps - self._mean) / self._count).astype(np.float32)
+        return self._mean
+
+
+def dehaze_in_place(params: Params, pixels: np.ndarray, strength: float, steadier: Steadier | None = None) -> None:
     """`dehazed` for a grey or RGB picture of any type, block by block."""
-    maps = _maps(params, thumbnail(pixels)[None])[0]
+    small = thumbnail(pixels)
+    maps = np.asarray(_maps(params, small[None]))[0]
+    maps = steadier(maps, small) if steadier else maps
     rows, columns = map(spline_weights, pixels.shape[:2])
     source, around = pixels.copy(), np.arange(-atmosphere.REACH, _BLOCK + atmosphere.REACH)
     for top in range(0, len(rows), _BLOCK):

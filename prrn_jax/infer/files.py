@@ -5,15 +5,18 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from prrn_jax import progress
 from prrn_jax.errors import UserError, import_extra
+from prrn_jax.infer.dehaze import Steadier, dehaze_in_place
 from prrn_jax.infer.derainer import Derainer
 from prrn_jax.infer.plan import is_video
 from prrn_jax.media.images import read_picture, write_picture
+from prrn_jax.media.pixels import colour_channels
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +25,12 @@ def derain_files(
     derainer: Derainer, jobs: Sequence[tuple[Path, Path]], *, dehaze: float = 0.0, compare: bool = False
 ) -> int:
     """Derain each (input, output). A file that fails is named and the rest go on; returns how many failed."""
-    derainer.check_dehaze(dehaze)
+    air = derainer.check_dehaze(dehaze)
 
-    def process(pixels: np.ndarray) -> np.ndarray:
-        result = derainer(pixels, dehaze=dehaze)
+    def process(pixels: np.ndarray, steadier: Steadier | None = None) -> np.ndarray:
+        result = derainer(pixels)
+        if dehaze:
+            dehaze_in_place(air, result[..., : colour_channels(result)], dehaze, steadier)
         return np.concatenate([pixels, result], axis=1) if compare else result
 
     failed, written = 0, set()
@@ -41,7 +46,8 @@ def derain_files(
                     import_extra("av", extra="video", purpose=f"The video {source}")
                     from prrn_jax.media.video import transcode
 
-                    transcode(source, target, process, report=lambda note: advance(note, count=0))
+                    each_frame = partial(process, steadier=Steadier())
+                    transcode(source, target, each_frame, report=lambda note: advance(note, count=0))
                 else:
                     picture = read_picture(source)
                     write_picture(target, replace(picture, pixels=process(picture.pixels)))

@@ -12,6 +12,7 @@ from PIL import Image
 import prrn_jax
 from prrn_jax.errors import UserError
 from prrn_jax.infer import derainer, tiling
+from prrn_jax.infer.dehaze import Steadier
 from prrn_jax.infer.weights import SHIPPED, load_weights, save_weights
 from prrn_jax.media.pixels import from_float, to_float
 from prrn_jax.model import shape
@@ -125,6 +126,13 @@ def test_dehazing_raises_contrast_but_not_grain():
     dark, light = (np.asarray(lift_haze(grey + noise, maps, 1.0)) for grey in (0.45, 0.55))
     assert light.mean() - dark.mean() == pytest.approx(0.3, abs=0.005)
     assert dark.std() < 1.5 * noise.std()
+
+
+def test_a_videos_haze_maps_are_steady_until_a_cut():
+    steadier, dark = Steadier(), np.full((4, 4, 3), 0.1)
+    means = [steadier(np.float32([frame % 2]), dark)[0] for frame in range(60)]
+    assert np.abs(np.array(means[20:]) - 0.5).max() < 0.05
+    assert steadier(np.float32([2]), 1 - dark)[0] == pytest.approx(2)
 
 
 def test_dehaze_needs_an_atmosphere_network():
