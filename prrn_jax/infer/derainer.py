@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from prrn_jax.errors import UserError
-from prrn_jax.infer.dehaze import dehaze_in_place, dehazed
+from prrn_jax.infer.dehaze import Steadier, dehaze_in_place, dehazed
 from prrn_jax.infer.tiling import spans, tile_sides
 from prrn_jax.infer.weights import Weights, load_weights, locate
 from prrn_jax.media import pixels as px
@@ -69,7 +69,7 @@ class Derainer:
             result = jnp.clip(dehazed(air, result, dehaze), 0, 1)
         return result.reshape(array.shape).astype(array.dtype)
 
-    def _derain(self, pixels: np.ndarray, dehaze: float) -> np.ndarray:
+    def _derain(self, pixels: np.ndarray, dehaze: float, steadier: Steadier | None) -> np.ndarray:
         air, shape, colours = self.check_dehaze(dehaze), self.weights.shape, px.colour_channels(pixels)
         result = np.array(pixels, order="C")
         for rows in spans(pixels.shape[0], shape, self._sides):
@@ -82,13 +82,13 @@ class Derainer:
                 kept = kept if colours == 3 else kept.mean(-1, keepdims=True)
                 result[rows.keep, columns.keep, :colours] = px.from_float(kept, pixels.dtype)
         if dehaze:
-            dehaze_in_place(air, result[..., :colours], dehaze)
+            dehaze_in_place(air, result[..., :colours], dehaze, steadier)
         return result
 
-    def _derain_pil(self, image: Image.Image, dehaze: float) -> Image.Image:
+    def _derain_pil(self, image: Image.Image, dehaze: float, steadier: Steadier | None) -> Image.Image:
         pixels, profile = px.from_pil(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        result = px.to_pil(px.as_stored(self._derain(px.upright(pixels, orientation), dehaze), orientation))
+        result = px.to_pil(px.as_stored(self._derain(px.upright(pixels, orientation), dehaze, steadier), orientation))
         result.info = {key: value for key, value in image.info.items() if key not in ("icc_profile", "transparency")}
         if profile:
             result.info["icc_profile"] = profile
@@ -96,13 +96,13 @@ class Derainer:
             result.info["exif"] = image.getexif().tobytes()
         return result
 
-    def __call__(self, image: ImageT, *, dehaze: float = 0.0) -> ImageT:
-        """The picture without its rain, of the same kind, shape and type."""
+    def __call__(self, image: ImageT, *, dehaze: float = 0.0, steadier: Steadier | None = None) -> ImageT:
+        """The picture without its rain, of the same kind, shape and type. A video's frames share one `steadier`."""
         if isinstance(image, Image.Image):
-            return self._derain_pil(image, dehaze)
+            return self._derain_pil(image, dehaze, steadier)
         if not isinstance(image, np.ndarray | jax.Array):
             raise TypeError(f"Expected a NumPy or JAX array or a PIL image, not {type(image).__name__}.")
-        result: Any = self._derain(_checked(np.asarray(image)), dehaze).reshape(image.shape)
+        result: Any = self._derain(_checked(np.asarray(image)), dehaze, steadier).reshape(image.shape)
         return result if isinstance(image, np.ndarray) else jnp.asarray(result)  # type: ignore[return-value]
 
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from prrn_jax import progress
 from prrn_jax.errors import UserError, import_extra
-from prrn_jax.infer.dehaze import Steadier, dehaze_in_place
+from prrn_jax.infer.dehaze import Steadier
 from prrn_jax.infer.derainer import Derainer
 from prrn_jax.infer.plan import is_video
 from prrn_jax.media.images import read_picture, write_picture
-from prrn_jax.media.pixels import colour_channels
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +24,10 @@ def derain_files(
     derainer: Derainer, jobs: Sequence[tuple[Path, Path]], *, dehaze: float = 0.0, compare: bool = False
 ) -> int:
     """Derain each (input, output). A file that fails is named and the rest go on; returns how many failed."""
-    air = derainer.check_dehaze(dehaze)
+    derainer.check_dehaze(dehaze)
 
     def process(pixels: np.ndarray, steadier: Steadier | None = None) -> np.ndarray:
-        result = derainer(pixels)
-        if dehaze:
-            dehaze_in_place(air, result[..., : colour_channels(result)], dehaze, steadier)
+        result = derainer(pixels, dehaze=dehaze, steadier=steadier)
         return np.concatenate([pixels, result], axis=1) if compare else result
 
     failed, written = 0, set()
