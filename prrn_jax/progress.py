@@ -28,6 +28,11 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} seconds"
 
 
+def size(count: float) -> str:
+    """A number of bytes, in words."""
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
 @contextmanager
 def bar(label: str, total: int, *, done: int = 0) -> Iterator[Callable[..., None]]:
     """A bar with the time left; call the result after each item. Into a file it prints a line every half minute."""

@@ -6,6 +6,10 @@ import gc
 import mmap
 import os
 import platform
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _MADV_HUGEPAGE = 14
@@ -18,6 +22,19 @@ def cache_dir() -> Path:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def on_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Call `handle` with the number of Ctrl-C, SIGTERM or a closed terminal's SIGHUP, except under `nohup`."""
+    hang_up = getattr(signal, "SIGHUP", None)  # not on Windows
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN:
+        numbers.append(hang_up)
+    with ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(signal.signal, number, signal.signal(number, lambda received, _: handle(received)))
+        yield
 
 
 def cache_compilations() -> None:

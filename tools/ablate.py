@@ -10,7 +10,6 @@ example: python tools/ablate.py data --clean-dir photos --real-dir rainy -o runs
 import argparse
 import contextlib
 import json
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ import jax
 import numpy as np
 
 from prrn_jax.cli.main import guarded
-from prrn_jax.cli.options import positive
+from prrn_jax.cli.options import add_overwrite, positive
 from prrn_jax.evaluate import tables
 from prrn_jax.evaluate.methods import Model
 from prrn_jax.evaluate.report import evaluate
@@ -27,9 +26,10 @@ from prrn_jax.evaluate.runner import INPUT, control_name
 from prrn_jax.evaluate.scorer import Scorer
 from prrn_jax.evaluate.sets import find_sets
 from prrn_jax.evaluate.summary import protocol
-from prrn_jax.media.files import atomic, write_text
+from prrn_jax.media.writing import refuse_existing, write_file
 from prrn_jax.metrics.scores import PSNR_CAP
 from prrn_jax.runtime import cache_compilations
+from prrn_jax.train.folder import is_run
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config, parse_overrides
 
@@ -70,8 +70,7 @@ def train_variants(args: argparse.Namespace, seed: int, extra: dict[str, str]) -
     shared = root / "teacher.safetensors"
     if not shared.exists():
         run("teacher only", stepped | {"train.steps": first})
-        with atomic(shared) as partial:
-            shutil.copy(runs["teacher only"] / "weights.safetensors", partial)
+        write_file(shared, (runs["teacher only"] / "weights.safetensors").read_bytes())
     for name, overrides in TEACHERS.items():
         run(name, stepped | {"train.steps": args.steps} | overrides)
     student = {"stage": "student", "init_from": str(shared), "data.real_dir": args.real_dir}
@@ -115,7 +114,11 @@ def main() -> None:
     parser.add_argument("--steps", type=positive, default=1500, help="for each variant; a student has the last fifth")
     parser.add_argument("--seeds", type=positive, default=3)
     parser.add_argument("-o", "--output", type=Path, required=True)
+    add_overwrite(parser)
     args, rest = parser.parse_known_args()
+    overwrite = args.overwrite or is_run(args.output / "seed-0" / "teacher-only")  # then the table is our own
+    if not overwrite:
+        refuse_existing(args.output / name for name in ("ablation.md", "ablation.json"))
     extra = parse_overrides(rest)
     cache_compilations()
     sets = [found for found in find_sets(args.data_dir, {}) if found.references or found.name == "ddn_sirr"]
@@ -126,8 +129,8 @@ def main() -> None:
             report = args.output / f"seed-{seed}" / "report"
             reports.append(evaluate(sets, models, scorer, report, protocol=protocol(psnr_cap=PSNR_CAP, dehaze=0)))
     table = tables.as_markdown(spread_table(reports))
-    write_text(args.output / "ablation.md", table + "\n")
-    write_text(args.output / "ablation.json", json.dumps(reports, indent=1))
+    write_file(args.output / "ablation.md", table + "\n", overwrite=overwrite)
+    write_file(args.output / "ablation.json", json.dumps(reports, indent=1), overwrite=overwrite)
     print(table)
 
 

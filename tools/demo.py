@@ -15,14 +15,17 @@ import numpy as np
 
 import prrn_jax
 from prrn_jax.cli.main import guarded
+from prrn_jax.cli.options import add_overwrite
 from prrn_jax.datasets.sources import rain_on, scene_sources
 from prrn_jax.degrade import RECIPES
 from prrn_jax.degrade.recipe import StreakRecipe
 from prrn_jax.media.images import Picture, write_picture
 from prrn_jax.media.sheets import contact_sheet
+from prrn_jax.media.writing import refuse_existing
 from prrn_jax.metrics.scores import psnr
 from prrn_jax.runtime import cache_compilations
 from prrn_jax.train.devices import start_backend
+from prrn_jax.train.folder import is_run
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config
 
@@ -49,7 +52,11 @@ SHOWER = replace(RECIPES["streaks"], streaks=StreakRecipe(1.0, (0.7, 0.9), (30.0
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/demo"))
-    folder = parser.parse_args().output
+    add_overwrite(parser)
+    args = parser.parse_args()
+    folder, overwrite = args.output, args.overwrite or is_run(args.output / "teacher")  # then the pictures are our own
+    if not overwrite:
+        refuse_existing(folder / name for name in ("shipped.png", "student.png", "rainy"))
     cache_compilations()
     teacher = load_config("teacher:small", SETTINGS | {"train.steps": 2200, "train.learning_rate": 3e-3})
     start_backend(teacher)
@@ -59,7 +66,7 @@ def main() -> int:
     def show(name: str, weights: Path | None) -> None:
         rainy, clean = np.asarray(samples[0].rainy), np.asarray(samples[0].clean)
         derained, path = prrn_jax.derain(rainy, weights), folder / f"{name}.png"
-        write_picture(path, Picture(contact_sheet([[rainy, derained]])))
+        write_picture(path, Picture(contact_sheet([[rainy, derained]])), overwrite=overwrite)
         print(f"{path}: before and after, {psnr(rainy, clean):.1f} dB to {psnr(derained, clean):.1f} dB", flush=True)
         if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
             webbrowser.open(path.resolve().as_uri())
@@ -67,7 +74,7 @@ def main() -> int:
     show("shipped", None)
     log.info("Now training from scratch. Rainy scenes stand in for the student's real photos.")
     for number, sample in enumerate(samples[1:]):
-        write_picture(folder / f"rainy/{number}.png", Picture(np.asarray(sample.rainy)))
+        write_picture(folder / f"rainy/{number}.png", Picture(np.asarray(sample.rainy)), overwrite=overwrite)
     if status := train(teacher, folder / "teacher"):
         return status
     aligned = {"init_from": str(folder / "teacher"), "data.real_dir": str(folder / "rainy"), "train.steps": 100}

@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from prrn_jax.cli.main import guarded
-from prrn_jax.cli.options import positive
+from prrn_jax.cli.options import add_overwrite, positive
 from prrn_jax.infer.weights import load_weights, save_weights
+from prrn_jax.media.writing import refuse_existing
 from prrn_jax.runtime import cache_compilations
 from prrn_jax.train.atmosphere import train_atmosphere
 from prrn_jax.train.feeds import open_feeds
@@ -30,7 +31,10 @@ def main() -> int:
     parser.add_argument("--atmosphere-steps", type=positive, default=10_000)
     parser.add_argument("--workdir", type=Path, default=Path("runs/release"))
     parser.add_argument("-o", "--output", type=Path, required=True, help="the weights file to write")
+    add_overwrite(parser)
     args, rest = parser.parse_known_args()
+    if not args.overwrite:
+        refuse_existing([args.output])
     common = {"data.clean_dir": args.clean_dir, "data.recipe": "wide"} | parse_overrides(rest)
     cache_compilations()
 
@@ -40,7 +44,7 @@ def main() -> int:
     if status := train(config, teacher) or train(load_config("student:small", common | aligned), student):
         return status
     air = train_atmosphere(open_feeds(config).train.records, steps=args.atmosphere_steps, seed=config.seed)
-    save_weights(args.output, replace(load_weights(student), atmosphere=air))
+    save_weights(args.output, replace(load_weights(student), atmosphere=air), overwrite=args.overwrite)
     print(args.output)
     return 0
 

@@ -10,7 +10,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from prrn_jax.cli.options import WEIGHTS_HELP, add_dehaze
+from prrn_jax.cli.options import WEIGHTS_HELP, add_dehaze, add_overwrite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dehaze(parser)
     parser.add_argument("--compare", action="store_true", help="write before and after side by side")
     existing = parser.add_mutually_exclusive_group()
-    existing.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    add_overwrite(existing)
     existing.add_argument("--skip-existing", action="store_true", help="keep outputs that exist, and do the rest")
 
 
@@ -34,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     from prrn_jax.runtime import cache_compilations
 
     cache_compilations()
-    failed = derain_files(load(args.weights), plan.jobs, dehaze=args.dehaze, compare=args.compare)
+    failed = derain_files(
+        load(args.weights), plan.jobs, dehaze=args.dehaze, compare=args.compare, overwrite=args.overwrite
+    )
     summary = f"{len(plan.jobs) - failed} derained, {plan.skipped} skipped, {failed} failed"
     print(summary + (f"; passed over {plan.passed_over} other file(s)" if plan.passed_over else ""))
     return int(failed > 0)

@@ -11,7 +11,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from prrn_jax.cli.options import add_dehaze
+from prrn_jax.cli.options import add_dehaze, add_overwrite
 from prrn_jax.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dehaze(parser)
     parser.add_argument("--metrics", help="a list with commas, as for `prrn score` (default: all)")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="REPORT_DIR")
+    add_overwrite(parser)
 
 
 def _named(flag: str, entries: list[str]) -> dict[str, Path]:
@@ -64,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
         other.attach(sets)
     methods: list[Method] = [*models(args.weights or ([] if others else ["shipped"]), args.dehaze), *others]
     scorer = Scorer(parse_metrics(args.metrics) if args.metrics else METRICS, psnr_cap=PSNR_CAP)
-    summaries = evaluate(sets, methods, scorer, args.output, protocol=protocol(psnr_cap=PSNR_CAP, dehaze=args.dehaze))
+    note = protocol(psnr_cap=PSNR_CAP, dehaze=args.dehaze)
+    summaries = evaluate(sets, methods, scorer, args.output, protocol=note, overwrite=args.overwrite)
     log.info("The report is %s.", args.output / "report.html")
     return int(any(summary["unreadable"] for summary in summaries.values()))

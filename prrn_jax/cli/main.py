@@ -5,15 +5,21 @@ import errno
 import importlib
 import logging
 import os
+import signal
 from collections.abc import Callable, Sequence
 
 from prrn_jax import __version__
 from prrn_jax.errors import UserError
 from prrn_jax.progress import ConsoleHandler
-from prrn_jax.runtime import collect_garbage_lazily, keep_freed_memory
+from prrn_jax.runtime import collect_garbage_lazily, keep_freed_memory, on_stop_signals
 
 COMMANDS = ("derain", "train", "synthesize", "score", "evaluate", "export")
 log = logging.getLogger("prrn_jax")
+
+
+def _interrupt(number: int) -> None:
+    """End as Ctrl-C does, so that unfinished files are cleared away."""
+    raise KeyboardInterrupt(number)
 
 
 def guarded(command: Callable[[], int | None]) -> int:
@@ -25,16 +31,17 @@ def guarded(command: Callable[[], int | None]) -> int:
     log.handlers, log.propagate = [ConsoleHandler()], False
     log.setLevel(logging.INFO)
     try:
-        return command() or 0
+        with on_stop_signals(_interrupt):
+            return command() or 0
     except UserError as error:
         log.error("error: %s", error)
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         full = error.errno == errno.ENOSPC or "disk is full" in str(error)
         log.error("error: %s%s.%s", error.strerror or error, place, " Free some space and run this again." * full)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         log.error("Interrupted.")
-        return 130
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
     return 1
 
 

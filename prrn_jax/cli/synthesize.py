@@ -15,6 +15,7 @@ from typing import Any
 from prrn_jax import progress
 from prrn_jax.cli.options import positive
 from prrn_jax.errors import UserError
+from prrn_jax.media.writing import locked
 
 log = logging.getLogger(__name__)
 _ON_SHEET = 12
@@ -32,6 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    with locked(args.output):
+        if any((args.output / name).exists() for name in ("input", "target", "sheet.png")):
+            raise UserError(f"{args.output} already holds pairs. Give a new folder.")
+        _synthesize(args)
+
+
+def _synthesize(args: argparse.Namespace) -> None:
     from collections import Counter
 
     from prrn_jax.datasets.sources import luminance_ratio, photo_sources, rain_on, scene_sources, share_out
@@ -41,8 +49,6 @@ def run(args: argparse.Namespace) -> None:
     from prrn_jax.runtime import cache_compilations
 
     cache_compilations()
-    if any((args.output / name).exists() for name in ("input", "target", "sheet.png")):
-        raise UserError(f"{args.output} already holds pairs. Give a new folder.")
     if args.clean_dir:
         sources = photo_sources(args.clean_dir, depth_model=args.depth_model)
     else:
@@ -61,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
                     for folder, pixels in zip(("input", "target"), pair, strict=True):
                         write_picture(args.output / folder / name, Picture(pixels))
                     shown += pair if len(ratios) < _ON_SHEET else ()
-                    ratios.append(luminance_ratio(sample))
+                    ratios.append(luminance_ratio(sample.rainy, sample.clean))
                     advance()
             except UnreadableError as error:
                 log.warning("Skipped. %s", error)

@@ -1,16 +1,18 @@
 """Builders for the user's own folders: unpaired real rain, and pairs."""
 
-from collections.abc import Iterator
+import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
 
 from prrn_jax.datasets.base import Builder, Example, as_png, held_out, picture_feature
+from prrn_jax.datasets.shards import Job
 from prrn_jax.errors import UserError
 from prrn_jax.media.files import file_digest, list_images, printable
 from prrn_jax.media.images import read_rgb
-from prrn_jax.media.pairing import list_pairs, require_same_size
+from prrn_jax.media.pairing import list_pairs
 
 
 class RealRain(Builder):
@@ -32,14 +34,14 @@ class RealRain(Builder):
     def _features(self) -> dict[str, Any]:
         return {"source": tfds.features.Text(), "rainy": picture_feature()}
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+    def _jobs(self) -> dict[str, dict[str, Job]]:
         readable = self._survey([[path] for path in self._paths])
-        self.info.metadata["fingerprints"] = list(readable.values())
-        return {self.SPLIT: self._generate_examples(list(readable))}
+        self.info.metadata["fingerprints"] = [found.fingerprint for found in readable.values()]
+        jobs = {str(n): Job(partial(self._examples, n), math.prod(found.size)) for n, found in readable.items()}
+        return {self.SPLIT: jobs}
 
-    def _generate_examples(self, indices: list[int]) -> Iterator[Example]:
-        for index in indices:
-            yield str(index), {"source": self._names[index], "rainy": as_png(read_rgb(self._paths[index]))}
+    def _examples(self, index: int) -> list[Example]:
+        return [{"source": self._names[index], "rainy": as_png(read_rgb(self._paths[index]))}]
 
 
 class RainPairs(Builder):
@@ -53,21 +55,18 @@ class RainPairs(Builder):
     def _features(self) -> dict[str, Any]:
         return {"rainy": picture_feature(), "target": picture_feature()}
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+    def _jobs(self) -> dict[str, dict[str, Job]]:
         readable = self._survey(self._pairs)
         test = held_out([self._digests[index][1] for index in readable])
         if not test:
             raise UserError("Training needs pairs of at least two different photos, as one is kept for validation.")
         train = [index for index in readable if self._digests[index][1] not in test]
-        self.info.metadata["fingerprints"] = [readable[index] for index in train]
+        self.info.metadata["fingerprints"] = [readable[index].fingerprint for index in train]
         return {
-            "train": self._generate_examples(train),
-            "test": self._generate_examples(sorted(readable.keys() - train)),
+            split: {str(n): Job(partial(self._examples, n), math.prod(readable[n].size)) for n in indices}
+            for split, indices in (("train", train), ("test", readable.keys() - train))
         }
 
-    def _generate_examples(self, indices: list[int]) -> Iterator[Example]:
-        for index in indices:
-            paths = self._pairs[index]
-            rainy, target = map(read_rgb, paths)
-            require_same_size(paths[0], rainy.shape, paths[1], target.shape)
-            yield str(index), {"rainy": as_png(rainy), "target": as_png(target)}
+    def _examples(self, index: int) -> list[Example]:
+        rainy, target = map(read_rgb, self._pairs[index])
+        return [{"rainy": as_png(rainy), "target": as_png(target)}]

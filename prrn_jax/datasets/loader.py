@@ -1,9 +1,9 @@
 """The input pipeline. A sample is a pure function of the seed, the step and its index in the global batch."""
 
-import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import grain
@@ -13,6 +13,7 @@ import numpy as np
 
 from prrn_jax.datasets.crops import crop_scene, crop_together
 from prrn_jax.degrade import Recipe, Scene, draw, render
+from prrn_jax.threads import map_ahead, thread_count
 
 Records = Sequence[Mapping[str, np.ndarray]]
 MARGIN = 8  # pixels rendered around a crop, so that blur and JPEG see what they would in a whole photo
@@ -35,17 +36,9 @@ class Raw(NamedTuple):
     real: Any = None
 
 
-class _Stream:
-    """Records in a new order each epoch. A slot of the batch keeps its record for `reuse` steps to save decoding."""
-
-    def __init__(self, records: Records, *, seed: int, batch_size: int, reuse: int) -> None:
-        self._order = grain.MapDataset.range(len(records)).shuffle(seed).repeat()
-        self._read = lru_cache(2 * batch_size if reuse > 1 else 0)(records.__getitem__)
-        self._batch_size, self._reuse = batch_size, reuse
-
-    def __call__(self, step: int, slot: int) -> Any:
-        turn = (step + slot * self._reuse // self._batch_size) // self._reuse
-        return self._read(self._order[turn * self._batch_size + slot])
+def _epochs(records: Records, seed: int) -> Any:
+    """The records' indices, in a new order each epoch."""
+    return grain.MapDataset.range(len(records)).shuffle(seed).repeat()
 
 
 @dataclass(frozen=True)
@@ -58,34 +51,51 @@ class Feed:
     crop: int
     batch_size: int
     seed: int
-    reuse: int = 1
+    reuse: int = 1  # steps for which a slot of the batch keeps its record, to save decoding
     turns: bool = False
     real: Records | None = None
 
-    def batches(self, steps: range, slots: range | None = None) -> Iterator[Raw]:
-        """These slots of these steps' batches, loaded ahead by Grain's threads."""
-        settings = {"batch_size": self.batch_size, "reuse": self.reuse}
-        synthetic = _Stream(self.records, seed=self.seed, **settings)
-        real = _Stream(self.real, seed=self.seed + 1, **settings) if self.real is not None else None
+    def _sample(self, step: int, slot: int, record: Any, real: Any) -> Raw:
+        rng = np.random.default_rng([self.seed, step, slot])
+        if self.recipe is None:
+            raw = Raw(pair=crop_together([record["rainy"], record[self.target]], self.crop, rng, turns=self.turns))
+        else:
+            scene = crop_scene(record["clean"], record["depth"], self.crop + 2 * MARGIN, rng)
+            raw = Raw(scene=scene, key=rng.integers(2**32, size=2, dtype=np.uint32))
+        if real is None:
+            return raw
+        return raw._replace(real=crop_together([real["rainy"]], self.crop, rng, turns=self.turns)[0])
 
-        def sample(step: int, slot: int) -> Raw:
-            rng, record = np.random.default_rng([self.seed, step, slot]), synthetic(step, slot)
-            if self.recipe is None:
-                raw = Raw(pair=crop_together([record["rainy"], record[self.target]], self.crop, rng, turns=self.turns))
-            else:
-                scene = crop_scene(record["clean"], record["depth"], self.crop + 2 * MARGIN, rng)
-                raw = Raw(scene=scene, key=rng.integers(2**32, size=2, dtype=np.uint32))
-            if real is None:
-                return raw
-            return raw._replace(real=crop_together([real(step, slot)["rainy"]], self.crop, rng, turns=self.turns)[0])
+    def _visits(self, steps: range, slots: range) -> Iterator[tuple[int, int, range]]:
+        """Each (slot, place in the records' order, steps) for which a record is read, in the order of need."""
+        for step, slot in ((step, slot) for step in steps for slot in slots):
+            # Staggered, so that the slots don't all change their records at one step.
+            turn, age = divmod(step + slot * self.reuse // self.batch_size, self.reuse)
+            if age == 0 or step == steps.start:
+                yield slot, turn * self.batch_size + slot, range(step, min(step - age + self.reuse, steps.stop))
 
-        def batch(step: int) -> Raw:
-            samples = [sample(step, slot) for slot in slots or range(self.batch_size)]
-            return jax.tree.map(lambda *leaves: np.stack(leaves), *samples)
+    def batches(self, steps: range, slots: range | None = None, *, threads: int = 0) -> Iterator[Raw]:
+        """These slots of these steps' batches, loaded ahead on `threads` (default: one a core).
 
-        threads = 1 if jax.default_backend() == "cpu" else min(os.cpu_count() or 1, 16)
-        options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-        return iter(grain.MapDataset.source(steps).map(batch).to_iter_dataset(options))
+        A thread decodes a record and at once cuts all the crops that it gives, so none is decoded twice or kept.
+        """
+        slots, threads = slots or range(self.batch_size), threads or thread_count()
+        order, real_order = _epochs(self.records, self.seed), _epochs(self.real or self.records, self.seed + 1)
+
+        def visit(slot: int, place: int, span: range) -> tuple[int, list[Raw]]:
+            record, real = self.records[order[place]], self.real and self.real[real_order[place]]
+            return slot, [self._sample(step, slot, record, real) for step in span]
+
+        ready: dict[int, deque[Raw]] = {slot: deque() for slot in slots}
+        ahead = 2 * max(threads, len(slots) // self.reuse)
+        with closing(
+            map_ahead(lambda job: visit(*job), self._visits(steps, slots), threads=threads, ahead=ahead)
+        ) as done:
+            for _ in steps:
+                while not all(ready.values()):
+                    slot, samples = next(done)
+                    ready[slot].extend(samples)
+                yield jax.tree.map(lambda *leaves: np.stack(leaves), *(queue.popleft() for queue in ready.values()))
 
     def finish(self, raw: Raw) -> Batch:
         """The part of loading that runs on the device, under `jit`: fresh rain, and conversion to float."""

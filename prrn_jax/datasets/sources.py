@@ -1,19 +1,21 @@
 """The clean pictures that MPRain is made from, and the rain that is laid over whole ones."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import jax
 import numpy as np
 
+from prrn_jax.datasets.reside import list_clean_photos
 from prrn_jax.datasets.scenes import make_scene
 from prrn_jax.degrade import Recipe, Sample, Scene, Weather, draw, render
 from prrn_jax.degrade.haze import luminance
 from prrn_jax.media import depth as depth_maps
-from prrn_jax.media.files import file_digest, list_images, printable, walk
+from prrn_jax.media.files import file_digest, printable
 from prrn_jax.media.images import read_rgb, shrink
 from prrn_jax.media.pixels import from_float, to_float
 
@@ -59,13 +61,11 @@ def scene_sources(numbers: range) -> list[Source]:
     return [Source(f"scene-{number:04d}", f"{number:08x}") for number in numbers]
 
 
-def photo_sources(folder: Path, *, depth_model: str = "", skip: Sequence[Path] = ()) -> list[Source]:
-    """The photos below `folder`, each once. Depth maps and RESIDE's hazy copies are not photos."""
-    others = {parent for path in walk(folder) for parent in path.parents if parent.name.lower() == "depth"}
-    others |= {folder / "haze"} if (folder / "clear").is_dir() else set()
+def photo_sources(folder: Path, *, depth_model: str = "") -> list[Source]:
+    """The clean photos below `folder`, each once."""
     model = depth_maps.model_file(depth_model) if depth_model else None
     sources: dict[str, Source] = {}
-    for path in list_images(folder, skip=[*others, *skip]):
+    for path in list_clean_photos(folder):
         try:
             identity = file_digest(path)
         except OSError as error:
@@ -93,19 +93,33 @@ def _draw(numbers: jax.Array, recipe: Recipe) -> Weather:
 _render = jax.jit(render)
 
 
-def rain_on(source: Source, recipe: Recipe, *, count: int, seed: int, max_side: int) -> Iterator[Sample]:
-    """`count` samples of a whole photo, with 8-bit pictures. They depend on the photo and `seed` alone."""
+def _on_canvas(scene: Scene, side: int) -> Scene:
+    """The scene mirrored out to one of a few sizes, of which none exceeds `side` unless that is 0."""
+    below, right = (min(-n % _CANVAS_STEP, side - n if side else _CANVAS_STEP) for n in scene.depth.shape)
+    image, depth = (cv2.copyMakeBorder(x, 0, below, 0, right, cv2.BORDER_REFLECT) for x in scene[:2])
+    return scene._replace(image=image, depth=depth)
+
+
+def rain_on(
+    source: Source, recipe: Recipe, *, count: int, seed: int, max_side: int, first: int = 0, side: int = 0
+) -> Iterator[Sample]:
+    """`count` 8-bit samples of a photo, from number `first` on. They depend on the photo and `seed` alone.
+
+    With a `side`, each is a random part of at most that size, with the haze and exposure of the whole photo.
+    """
     image, depth = source.load(max_side)
-    height, width = depth.shape
-    scene = Scene.whole(to_float(image), depth)
-    padding = (0, -height % _CANVAS_STEP, 0, -width % _CANVAS_STEP, cv2.BORDER_REFLECT)
-    scene = scene._replace(image=cv2.copyMakeBorder(scene.image, *padding), depth=cv2.copyMakeBorder(depth, *padding))
-    for index in range(count):
-        sample = _render(scene, _draw(np.array([seed, source.seed, index], np.uint32), recipe))
+    whole = Scene.whole(to_float(image), depth)
+    height, width = (min(length, side or length) for length in depth.shape)
+    for index in range(first, first + count):
+        numbers = np.array([seed, source.seed, index], np.uint32)
+        top, left = np.random.default_rng(numbers).integers(np.subtract(depth.shape, (height, width)) + 1)
+        part = np.s_[top : top + height, left : left + width]
+        scene = _on_canvas(whole._replace(image=whole.image[part], depth=whole.depth[part]), side)
+        sample = _render(scene, _draw(numbers, recipe))
         rainy, rain_free = (from_float(np.asarray(picture)[:height, :width]) for picture in sample[:2])
-        yield Sample(rainy, rain_free, image, depth)  # type: ignore[arg-type]
+        yield Sample(rainy, rain_free, image[part], depth[part])  # type: ignore[arg-type]
 
 
-def luminance_ratio(sample: Sample) -> float:
-    """The rainy picture's mean luminance over the clean one's (the paper's Table 1)."""
-    return float(luminance(sample.rainy).mean()) / max(float(luminance(sample.clean).mean()), 1)
+def luminance_ratio(rainy: Any, clean: Any) -> float:
+    """An 8-bit rainy picture's mean luminance over the clean one's (the paper's Table 1)."""
+    return float(luminance(rainy).mean()) / max(float(luminance(clean).mean()), 1)

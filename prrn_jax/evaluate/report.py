@@ -15,9 +15,11 @@ from prrn_jax.evaluate.runner import INPUT, Result, Runner, control_name
 from prrn_jax.evaluate.scorer import Scorer
 from prrn_jax.evaluate.sets import TestSet
 from prrn_jax.evaluate.summary import summarise
-from prrn_jax.media.files import printable, write_text
+from prrn_jax.media.files import printable
+from prrn_jax.media.writing import holds_json_with, locked, refuse_existing, write_file
 
 FORMAT_VERSION = 1
+_FILES = ("report.json", "scores.csv", "report.md", "report.tex", "report.html")
 
 
 def _spreadsheet_text(text: str) -> str:
@@ -37,14 +39,11 @@ def _csv(results: dict[str, list[Result]], metrics: Sequence[str]) -> str:
     return buffer.getvalue()
 
 
-def evaluate(
-    sets: Sequence[TestSet], methods: Sequence[Method], scorer: Scorer, output: Path, *, protocol: str
-) -> dict[str, Any]:
-    """Score the methods, print each set's table, write the report into `output`, and return the summaries."""
-    rows = [INPUT, *(row for method in methods for row in (method.name, control_name(method.name)))]
-    if repeated := [row for row in rows if rows.count(row) > 1]:
-        raise UserError(f"Two rows would be named {repeated[0]!r}. Give each method once, under a name of its own.")
-    runner = Runner(scorer, output / ".scores")
+def _report(
+    sets: Sequence[TestSet], methods: Sequence[Method], scorer: Scorer, store: Path, protocol: str
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each set's summary, and the text of each of `_FILES`."""
+    runner = Runner(scorer, store)
     results, summaries, set_tables, sections = {}, {}, [], []
     for test_set in sets:
         results[test_set.name], failures = runner.run(test_set, methods)
@@ -63,6 +62,30 @@ def evaluate(
         "report.tex": "\n\n".join(tables.as_latex(table, protocol) for table in set_tables) + "\n",
         "report.html": page.page(sections, protocol),
     }
-    for name, text in files.items():
-        write_text(output / name, text)
+    return summaries, files
+
+
+def evaluate(
+    sets: Sequence[TestSet],
+    methods: Sequence[Method],
+    scorer: Scorer,
+    output: Path,
+    *,
+    protocol: str,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Score the methods, print each set's table, write the report into `output`, and return the summaries.
+
+    An earlier report there is replaced; other files of the same names only with `overwrite`.
+    """
+    rows = [INPUT, *(row for method in methods for row in (method.name, control_name(method.name)))]
+    if repeated := [row for row in rows if rows.count(row) > 1]:
+        raise UserError(f"Two rows would be named {repeated[0]!r}. Give each method once, under a name of its own.")
+    overwrite = overwrite or holds_json_with(output / "report.json", "format_version", "protocol", "sets")
+    if not overwrite:
+        refuse_existing(output / name for name in _FILES)
+    with locked(output / ".scores"):
+        summaries, files = _report(sets, methods, scorer, output / ".scores", protocol)
+        for name in _FILES:
+            write_file(output / name, files[name], overwrite=overwrite)
     return summaries

@@ -14,10 +14,11 @@ from prrn_jax import __version__, progress
 from prrn_jax.evaluate.methods import Method, brighten_like
 from prrn_jax.evaluate.scorer import Scorer, Scores
 from prrn_jax.evaluate.sets import TestSet
-from prrn_jax.media.files import file_digest, printable, write_text
+from prrn_jax.media.files import file_digest, printable
 from prrn_jax.media.fingerprints import fingerprint, is_among
 from prrn_jax.media.images import UnreadableError, read_rgb
 from prrn_jax.media.pairing import require_same_size
+from prrn_jax.media.writing import write_file
 from prrn_jax.records import digest
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Runner:
             return json.loads(file.read_text())
         except (FileNotFoundError, ValueError):
             value = compute()
-            write_text(file, json.dumps(value))
+            write_file(file, json.dumps(value), overwrite=True)
             return value
 
     def _picture(self, test_set: TestSet, index: int, methods: Sequence[Method]) -> Result:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from prrn_jax.infer.weights import require_finite
 from prrn_jax.media.pixels import from_float, to_float
 from prrn_jax.model import atmosphere
 from prrn_jax.model.functional import Params
@@ -75,7 +76,7 @@ class Steadier:
 def dehaze_in_place(params: Params, pixels: np.ndarray, strength: float, steadier: Steadier | None = None) -> None:
     """`dehazed` for a grey or RGB picture of any type, block by block."""
     small = thumbnail(pixels)
-    maps = np.asarray(_maps(params, small[None]))[0]
+    maps = require_finite(np.asarray(_maps(params, small[None]))[0])
     maps = steadier(maps, small) if steadier else maps
     rows, columns = map(spline_weights, pixels.shape[:2])
     source, around = pixels.copy(), np.arange(-atmosphere.REACH, _BLOCK + atmosphere.REACH)
@@ -86,4 +87,5 @@ def dehaze_in_place(params: Params, pixels: np.ndarray, strength: float, steadie
             lifted = np.asarray(_lift(canvas, maps, rows[y], columns[x], strength))
             block = pixels[top : top + _BLOCK, left : left + _BLOCK]
             lifted = lifted[atmosphere.REACH :, atmosphere.REACH :][: block.shape[0], : block.shape[1]]
+            require_finite(lifted)
             block[:] = from_float(lifted if block.shape[2] == 3 else lifted.mean(-1, keepdims=True), pixels.dtype)

@@ -12,19 +12,21 @@ from PIL import ExifTags, Image
 from prrn_jax.errors import UserError
 from prrn_jax.infer.dehaze import Steadier, dehaze_in_place, dehazed
 from prrn_jax.infer.tiling import spans, tile_sides
-from prrn_jax.infer.weights import Weights, load_weights, locate
+from prrn_jax.infer.weights import Weights, load_weights, locate, require_finite
 from prrn_jax.media import pixels as px
 from prrn_jax.model.functional import Params, prrn
 from prrn_jax.model.shape import ModelShape
 
 ImageT = TypeVar("ImageT", np.ndarray, jax.Array, Image.Image)
+_OVERFLOW = 1e3  # times white: clipping would pass off such an output as a black or white picture
 
 
 @jax.jit(static_argnames="shape")
 def _network(shape: ModelShape, params: Params, images: jax.Array, extent: jax.Array | None = None) -> jax.Array:
     # A GPU's default TF32 would let tiles and the whole picture round differently.
     with jax.default_matmul_precision("highest" if jax.default_backend() != "cpu" else None):
-        return jnp.clip(prrn(shape).bind(params)(images, extent=extent)[0], 0, 1)
+        output = prrn(shape).bind(params)(images, extent=extent)[0]
+    return jnp.where(jnp.abs(output) < _OVERFLOW, jnp.clip(output, 0, 1), jnp.nan)
 
 
 def _checked(image: np.ndarray) -> np.ndarray:
@@ -78,7 +80,7 @@ class Derainer:
                 tile = np.pad(tile, ((0, rows.size - tile.shape[0]), (0, columns.size - tile.shape[1]), (0, 0)), "edge")
                 canvas = np.broadcast_to(px.to_float(tile), (1, rows.size, columns.size, 3))
                 output = _network(shape, self._params, canvas, np.array([rows.extent, columns.extent], np.int32))
-                kept = np.asarray(output)[0, rows.kept, columns.kept]
+                kept = require_finite(np.asarray(output)[0, rows.kept, columns.kept])
                 kept = kept if colours == 3 else kept.mean(-1, keepdims=True)
                 result[rows.keep, columns.keep, :colours] = px.from_float(kept, pixels.dtype)
         if dehaze:

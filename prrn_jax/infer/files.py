@@ -21,7 +21,12 @@ log = logging.getLogger(__name__)
 
 
 def derain_files(
-    derainer: Derainer, jobs: Sequence[tuple[Path, Path]], *, dehaze: float = 0.0, compare: bool = False
+    derainer: Derainer,
+    jobs: Sequence[tuple[Path, Path]],
+    *,
+    dehaze: float = 0.0,
+    compare: bool = False,
+    overwrite: bool = False,
 ) -> int:
     """Derain each (input, output). A file that fails is named and the rest go on; returns how many failed."""
     derainer.check_dehaze(dehaze)
@@ -44,10 +49,12 @@ def derain_files(
                     from prrn_jax.media.video import transcode
 
                     each_frame = partial(process, steadier=Steadier())
-                    transcode(source, target, each_frame, report=lambda note: advance(note, count=0))
+                    transcode(
+                        source, target, each_frame, report=lambda note: advance(note, count=0), overwrite=overwrite
+                    )
                 else:
                     picture = read_picture(source)
-                    write_picture(target, replace(picture, pixels=process(picture.pixels)))
+                    write_picture(target, replace(picture, pixels=process(picture.pixels)), overwrite=overwrite)
                 written.add(os.lstat(target).st_ino)
             except (UserError, OSError) as error:
                 if getattr(error, "errno", None) == errno.ENOSPC:

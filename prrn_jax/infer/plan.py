@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prrn_jax.errors import UserError
 from prrn_jax.media.files import VIDEO_SUFFIXES, is_image, name_some, walk
+from prrn_jax.media.writing import refuse_existing
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,7 @@ def plan_outputs(inputs: Sequence[Path], output: str, *, overwrite: bool = False
             f"There is no picture or video in {name_some(inputs)}. JPEG, PNG, WebP, TIFF, BMP and HEIC are read."
         )
     _refuse_collisions(jobs)
-    existing = [target for _, target in jobs if target.exists()]
-    if existing and not (overwrite or skip_existing):
-        raise UserError(
-            f"Already there: {name_some(existing)}. Add --overwrite or --skip-existing, or give another -o."
-        )
+    if not (overwrite or skip_existing):
+        refuse_existing((target for _, target in jobs), "Add --overwrite or --skip-existing, or give another -o.")
     todo = [job for job in jobs if overwrite or not job[1].exists()]
     return Plan(todo, len(jobs) - len(todo), len(found) - len(jobs))

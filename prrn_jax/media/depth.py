@@ -1,6 +1,7 @@
 """Depth for a photo, in [0, 1] with 1 the farthest: from a map, an ONNX estimator or a prior."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,10 @@ def find_map(photo: Path, root: Path) -> Path | None:
     """The photo's map in a `depth` folder that lies in `root`, beside the photo, or beside RESIDE's `clear`."""
     relative = photo.relative_to(root)
     places = [root / "depth" / relative, photo.parent / "depth" / photo.name]
-    places += [
-        parent.parent / "depth" / photo.name
-        for parent in photo.absolute().parents[:2]
-        if parent.name.lower() in ("clear", "clean", "images")
-    ]
+    for parent in photo.absolute().parents[:2]:
+        if re.fullmatch(r"(.*[-_ ])?(clear|clean|images)", parent.name.lower()):
+            # An archive unpacked into a folder of its own name gives depth/depth.
+            places += [parent.parent / folder / photo.name for folder in ("depth", "depth/depth")]
     maps = (place.with_suffix(suffix) for place in places for suffix in MAP_SUFFIXES)
     return next((path for path in maps if path.is_file()), None)
 

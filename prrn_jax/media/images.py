@@ -3,6 +3,7 @@
 Pillow does the work, except for 16-bit colour, which it would cut to 8 bits.
 """
 
+import io
 import re
 import struct
 import warnings
@@ -16,7 +17,8 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageErro
 
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media import pixels as px
-from prrn_jax.media.files import IMAGE_FORMATS, atomic
+from prrn_jax.media.files import IMAGE_FORMATS
+from prrn_jax.media.writing import atomic
 
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -165,7 +167,7 @@ def _png_colour_chunks(info: dict[str, Any]) -> PngImagePlugin.PngInfo:
     return chunks
 
 
-def write_picture(path: Path, picture: Picture) -> None:
+def write_picture(path: Path, picture: Picture, *, overwrite: bool = False) -> None:
     """Write atomically, in the format that the suffix names."""
     kind = _format_of(path)
     if kind is None:
@@ -178,7 +180,7 @@ def write_picture(path: Path, picture: Picture) -> None:
         pixels = pixels[..., :colours]
     if kind not in ("PNG", "TIFF") and pixels.dtype != np.uint8:
         pixels = px.from_float(px.to_float(pixels))
-    with atomic(path) as partial:
+    with atomic(path, overwrite=overwrite) as partial:
         if kind == "TIFF":
             _write_tiff(partial, pixels, picture)
         elif kind == "BMP" and pixels.shape[-1] > colours:  # Pillow's header would not declare the alpha
@@ -193,18 +195,24 @@ def write_picture(path: Path, picture: Picture) -> None:
             }
             kept |= {key: picture.info.get(key) for key in ("dpi", "xmp", "nclx_profile")}
             options = {key: value for key, value in kept.items() if value} | _SAVE_OPTIONS.get(kind, {})
-            px.to_pil(pixels).save(partial, kind, **options)
+            encoded = io.BytesIO()  # given a file, Pillow misses a write that a full disk cuts short
+            px.to_pil(pixels).save(encoded, kind, **options)
+            partial.write_bytes(encoded.getbuffer())
 
 
-def encode_png(rgb: np.ndarray) -> bytes:
-    """8-bit RGB as PNG bytes."""
-    return cv2.imencode(".png", rgb[..., ::-1])[1].tobytes()
+def encode_png(rgb: np.ndarray, *, compress: bool = True) -> bytes:
+    """8-bit RGB as PNG bytes. Uncompressed, they are read six times as fast."""
+    plain = [cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]
+    return cv2.imencode(".png", rgb[..., ::-1], [] if compress else plain)[1].tobytes()
+
+
+def shrunk_size(size: tuple[int, ...], max_side: int) -> tuple[int, int]:
+    """The height and width that `shrink` gives."""
+    factor = min(max_side / max(size), 1)
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
 
 
 def shrink(array: np.ndarray, max_side: int) -> np.ndarray:
     """Reduce so that no side exceeds `max_side`."""
-    factor = max_side / max(array.shape[:2])
-    if factor >= 1:
-        return array
-    size = [max(1, round(side * factor)) for side in array.shape[1::-1]]
-    return cv2.resize(array, size, interpolation=cv2.INTER_AREA)
+    size = shrunk_size(array.shape[:2], max_side)
+    return array if size == array.shape[:2] else cv2.resize(array, size[::-1], interpolation=cv2.INTER_AREA)

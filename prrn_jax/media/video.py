@@ -11,8 +11,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import atomic
 from prrn_jax.media.pixels import as_stored, upright
+from prrn_jax.media.writing import atomic
 
 _SLACK = 0.5  # seconds by which a whole file may fall short of its declared length
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
@@ -150,13 +150,14 @@ def transcode(
     process: Callable[[np.ndarray], np.ndarray],
     *,
     report: Callable[[str], object] = str,
+    overwrite: bool = False,
 ) -> None:
     """Write the video with each upright RGB frame replaced by `process(frame)`, one frame at a time."""
     try:
         first = _first_frame(path)
         with (
             av.open(str(path.absolute())) as source,
-            atomic(target) as partial,
+            atomic(target, overwrite=overwrite) as partial,
             av.open(str(partial.absolute()), "w") as output,
         ):
             video = source.streams.best("video")

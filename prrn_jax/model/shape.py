@@ -34,8 +34,9 @@ class ModelShape:
             raise UserError("model.widths and model.windows need one entry for each level in model.levels.")
         if any(abs(a - b) > 1 for a, b in pairwise(path)) or self.levels[0] or self.levels[-1]:
             raise UserError("model.levels must start and end at 0, and move one level at a time.")
-        if min(self.unshuffle, self.heads, self.mlp_ratio, self.convs, self.miam_width, *self.widths) < 1:
-            raise UserError("The model's widths and counts must be at least 1.")
+        counts = self.unshuffle, self.heads, self.mlp_ratio, self.convs, self.miam_width, *self.widths
+        if not all(isinstance(n, int) and n >= 1 for n in counts):
+            raise UserError("The model's widths and counts must be whole numbers of at least 1.")
         if any(sizes and width % self.heads for width, sizes in zip(self.widths, self.windows, strict=True)):
             raise UserError(f"model.heads ({self.heads}) must divide model.widths {self.widths}.")
         if any(size < 2 or size % 2 for sizes in self.windows for size in sizes):
@@ -51,6 +52,15 @@ class ModelShape:
     def miam_block(self) -> int:
         """Index of the block that MIAM follows."""
         return max(index for index, level in enumerate(self.levels) if level == self.miam_level)
+
+    @property
+    def fewest_parameters(self) -> int:
+        """A lower bound that grows with every setting, for judging a shape without building it."""
+        count = 27 * self.unshuffle**2 * self.widths[0] + (self.miam_width**2 if self.miam else 0)
+        for level in self.levels:
+            area = self.widths[level] ** 2
+            count += 9 * self.convs * area + sum(self.mlp_ratio * area + self.heads * n**2 for n in self.windows[level])
+        return count
 
     @property
     def grid(self) -> int:

@@ -3,12 +3,11 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
@@ -16,8 +15,9 @@ from tensorboardX.record_writer import RecordWriter
 from tensorboardX.summary import image as image_summary
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import write_text
+from prrn_jax.media.files import name_some
 from prrn_jax.media.images import Picture, write_picture
+from prrn_jax.media.writing import holds_json_with, locked, write_file
 from prrn_jax.records import flatten
 from prrn_jax.train.config import Config
 
@@ -31,25 +31,29 @@ _MAY_CHANGE = (
 )
 
 
+def is_run(workdir: Path) -> bool:
+    """Whether training has made this folder."""
+    return holds_json_with(workdir / "config.json", "format_version", "milestone_steps", "data_sets")
+
+
 @contextmanager
-def locked(workdir: Path) -> Iterator[None]:
-    """Hold the folder for this process. The system lets go of it if the process dies."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(workdir / ".lock", timeout=0))
-        except filelock.Timeout:
-            raise UserError(f"Another process is training in {workdir}. Stop it, or use another --workdir.") from None
+def claimed(workdir: Path, config: Config) -> Iterator[None]:
+    """Hold a folder that is new, empty or a run's. Any other is the user's, and is left as it is."""
+    if not is_run(workdir) and (found := sorted(path.name for path in workdir.glob("[!.]*"))):
+        raise UserError(
+            f"{workdir} holds {name_some(found, 3)}, but no config.json of a run. Give a new or empty --workdir."
+        )
+    with locked(workdir, "--workdir"):
+        if not is_run(workdir):  # so that it is known for one, wherever this start ends
+            write_config(workdir, config, milestones=config.milestones, identity=[])
         yield
 
 
 def _stored_config(workdir: Path) -> dict[str, Any]:
-    try:
-        return flatten(json.loads((workdir / "config.json").read_text()))
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Can't resume {workdir}: its config.json is unreadable ({error}). Use another --workdir."
-        ) from error
+    stored = flatten(json.loads((workdir / "config.json").read_bytes()))
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{workdir} has format version {stored['format_version']}. Upgrade prrn-jax to resume it.")
+    return stored
 
 
 def resumed_config(workdir: Path, config: Config) -> Config:
@@ -66,17 +70,14 @@ def resumed_config(workdir: Path, config: Config) -> Config:
     return replace(config, train=replace(config.train, milestones=stored["milestone_steps"]))
 
 
-def require_same_data(workdir: Path, identity: list[str]) -> None:
-    if _stored_config(workdir)["data_sets"] != tuple(identity):
-        raise UserError(
-            f"The photos differ from those that {workdir} was trained on. Give the same ones to resume it, "
-            f"or use another --workdir with --config.init_from={workdir}."
-        )
+def data_sets(workdir: Path) -> tuple[str, ...]:
+    """The full names of the data sets that the run was trained on."""
+    return tuple(_stored_config(workdir)["data_sets"])
 
 
 def write_config(workdir: Path, config: Config, *, milestones: tuple[int, ...], identity: list[str]) -> None:
     extra = {"format_version": FORMAT_VERSION, "milestone_steps": milestones, "data_sets": identity}
-    write_text(workdir / "config.json", json.dumps(asdict(config) | extra, indent=1) + "\n")
+    write_file(workdir / "config.json", json.dumps(asdict(config) | extra, indent=1) + "\n", overwrite=True)
 
 
 class Journal:
@@ -85,7 +86,8 @@ class Journal:
     def __init__(self, workdir: Path, step: int) -> None:
         self._workdir, self._metrics = workdir, workdir / "metrics.jsonl"
         lines = self._metrics.read_text().splitlines(keepends=True) if self._metrics.exists() else []
-        write_text(self._metrics, "".join(x for x in lines if x.endswith("}\n") and json.loads(x)["step"] <= step))
+        kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
+        write_file(self._metrics, "".join(kept), overwrite=True)
         (workdir / "tensorboard").mkdir(exist_ok=True)
         # Written from this thread: SummaryWriter's own would die on a full disk and leave the run waiting for it.
         self._events = RecordWriter(str(workdir / "tensorboard" / f"events.out.tfevents.{time.time():.6f}.prrn"))
@@ -102,7 +104,7 @@ class Journal:
         self._event(step, summary=Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()]))
 
     def sheet(self, step: int, picture: np.ndarray) -> None:
-        write_picture(self._workdir / "sheets" / f"{step:07d}.png", Picture(picture))
+        write_picture(self._workdir / "sheets" / f"{step:07d}.png", Picture(picture), overwrite=True)
         self._event(step, summary=image_summary("input_output_target", picture, dataformats="HWC"))
 
     def close(self) -> None:

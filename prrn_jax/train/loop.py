@@ -3,7 +3,6 @@
 import logging
 import math
 import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -17,6 +16,7 @@ from prrn_jax import progress
 from prrn_jax.errors import UserError
 from prrn_jax.infer.weights import FILE_NAME, Weights, load_weights, save_weights
 from prrn_jax.model.functional import prrn
+from prrn_jax.runtime import on_stop_signals
 from prrn_jax.train import folder
 from prrn_jax.train.checkpoints import Checkpoints
 from prrn_jax.train.config import Config
@@ -31,18 +31,15 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def _stop_requests() -> Iterator[list[int]]:
-    """Collects SIGTERM and Ctrl-C, so that the step in hand can finish. A second Ctrl-C stops at once."""
+    """Collects the signals to stop, so that the step in hand can finish. A second Ctrl-C stops at once."""
     received: list[int] = []
 
-    def note(number: int, _: object) -> None:
+    def note(number: int) -> None:
         if received and number == signal.SIGINT:
             raise KeyboardInterrupt
         received.append(number)
 
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, note))
+    with on_stop_signals(note):
         yield received
 
 
@@ -84,7 +81,9 @@ class _Recorder:
             self.export(state)
 
     def export(self, state: State) -> None:
-        save_weights(self._workdir / FILE_NAME, replace(self._weights, params=state.average or state.params))
+        save_weights(
+            self._workdir / FILE_NAME, replace(self._weights, params=state.average or state.params), overwrite=True
+        )
 
     def close(self) -> None:
         self._journal.close()
@@ -159,7 +158,7 @@ def train(config: Config, workdir: Path) -> int:
     with ExitStack() as stack:
         asked, recorder = config, None
         if first_host:
-            stack.enter_context(folder.locked(workdir))
+            stack.enter_context(folder.claimed(workdir, config))
         resuming = first_host and bool(Checkpoints(workdir / "checkpoints").steps())
         if resuming:
             config = folder.resumed_config(workdir, config)
@@ -168,12 +167,10 @@ def train(config: Config, workdir: Path) -> int:
         milestones = from_first_host(np.array((0, *config.milestones)))[1:]
         config = replace(config, train=replace(config.train, milestones=tuple(milestones.tolist())))
 
-        feeds = open_feeds(config)
+        feeds = open_feeds(config, folder.data_sets(workdir) if resuming else ())
         weights = _starting_weights(config, feeds)
         state = initial_state(config, weights.params)
         if first_host:
-            if resuming:
-                folder.require_same_data(workdir, feeds.identity)
             recorder = stack.enter_context(closing(_Recorder(config, workdir, feeds, weights, state)))
             state = recorder.start
         state = from_first_host(state)

@@ -99,7 +99,7 @@ def test_it_goes_on_where_it_stopped_and_reuses_nothing_stale(prrn, data, tmp_pa
     assert (run(130), run(), run()) == (3, 1, 0)
     save(data / "paired/mine/norain/norain-001.png", photo(77))
     assert run() == 1
-    save_weights(weights, random_weights(seed=1))
+    save_weights(weights, random_weights(seed=1), overwrite=True)
     assert run() == 3
 
 

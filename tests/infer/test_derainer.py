@@ -152,7 +152,7 @@ def test_foreign_newer_and_misshapen_weights_are_refused(tmp_path):
         safetensors.numpy.save_file({"x": np.zeros(1)}, path, metadata)
         with pytest.raises(UserError, match=message):
             load_weights(path)
-    save_weights(path, replace(random_weights(), shape=shape.TINY))
+    save_weights(path, replace(random_weights(), shape=shape.TINY), overwrite=True)
     with pytest.raises(UserError, match="another shape"):
         load_weights(path)
     path.write_bytes(path.read_bytes()[:-9])

@@ -11,8 +11,9 @@ from helpers import photo, save
 from PIL import Image, ImageCms, ImageOps
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import atomic, list_images
+from prrn_jax.media.files import list_images
 from prrn_jax.media.images import Picture, UnreadableError, read_picture, read_rgb, write_picture
+from prrn_jax.media.writing import atomic
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -73,7 +74,7 @@ def test_transparency_is_kept_or_refused(tmp_path):
     clear = replace(picture, pixels=np.zeros((2, 2, 4), np.uint8))
     with pytest.raises(UserError, match="transparency"):
         write_picture(tmp_path / "a.jpg", clear)
-    write_picture(source, clear)
+    write_picture(source, clear, overwrite=True)
     assert read_rgb(source).min() == 255
 
 

@@ -11,7 +11,8 @@ import pytest
 from helpers import QUICK, ROOT, finish, flags, metrics, save_photos, start
 
 from prrn_jax.infer.weights import load_weights
-from prrn_jax.train import checkpoints, folder, loop
+from prrn_jax.media.writing import locked
+from prrn_jax.train import checkpoints, loop
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,7 @@ def test_other_changes_are_refused_on_resume(prrn, command, run, finished, tmp_p
 
 
 def test_a_second_process_is_refused(prrn, command, run):
-    with folder.locked(run):
+    with locked(run):
         assert "Another process" in prrn("train", *command(run), status=1).err
 
 
