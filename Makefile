@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. PYTHON must be 3.11 or 3.12.
+# Every target sets up what it needs in .venv. PYTHON must be 3.11, 3.12 or 3.13.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

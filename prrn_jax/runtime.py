@@ -52,6 +52,12 @@ def collect_garbage_lazily() -> None:
     atexit.register(gc.freeze)
 
 
+def release_freed_memory() -> None:
+    """Hand back the gaps in glibc's heap, which threads that take turns with large blocks would otherwise widen."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning large blocks to the system, and ask for huge pages. Call it before any thread starts.
 

@@ -1,13 +1,14 @@
 """Time training and inference beside a PyTorch twin of the same network. Needs the `bench` extra.
 
 The contestants take turns, so that they share the machine's changes of pace. Each lives in its own process, with its
-own peak memory. The first call, which compiles, is reported apart.
+own peak memory. Its start and first turn, which compile, are reported apart.
 
 example: python tools/benchmark.py small derain
 """
 
 import argparse
 import contextlib
+import logging
 import multiprocessing
 import os
 import resource
@@ -30,15 +31,18 @@ from prrn_jax.evaluate.tables import Table, as_markdown
 from prrn_jax.runtime import cores, keep_freed_memory
 from prrn_jax.train.overrides import load_config, parse_overrides
 
-PARTS = ("paper", "small", "derain")
+PARTS = ("paper", "small", "loading", "derain")
 _INFERENCE_SIZES = {"paper": (256, 256), "small": (736, 1280)}
 _STEPS = {"paper": 1, "small": 20}  # in a turn; SOAP renews its bases once in 20
+_CROPS = 480  # loaded in a turn
+_ONE_CORE = "JAX on one core"
 _WARM_UP = 2  # untimed rounds after the first call, in which the heap is still growing
 _work: list[cases.Work] = []  # in a contestant's process, its one piece of work
 
 
 def _set_up(case: Callable[[], cases.Work]) -> None:
     keep_freed_memory()  # as the commands do; PyTorch gains from it too
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     _work.append(case())
 
 
@@ -66,22 +70,24 @@ def race(
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """Print the contestants' times, and return their medians and results."""
     with contextlib.ExitStack() as stack:
-        pools, first = {}, {}
+        pools, first, results = {}, {}, {}
         for name, case in contestants.items():
+            began = time.perf_counter()
             pools[name] = stack.enter_context(
                 ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up, (case,))
             )
-            first[name] = pools[name].submit(_once).result()
+            results[name] = pools[name].submit(_once).result()[2]
+            first[name] = time.perf_counter() - began
         turns = [{name: pool.submit(_once).result() for name, pool in pools.items()} for _ in range(_WARM_UP + rounds)]
         turns = turns[_WARM_UP:]
     times = {name: [turn[name][0] for turn in turns] for name in contestants}
     medians = {name: statistics.median(values) for name, values in times.items()}
-    rows = [["", "median s", "fastest to slowest", "first call s", "peak host GB"]]
+    rows = [["", "median s", "fastest to slowest", "start and first turn s", "peak host GB"]]
     for name, values in times.items():
         spread = f"{min(values):.3f} to {max(values):.3f}"
-        rows.append([name, f"{medians[name]:.3f}", spread, f"{first[name][0]:.1f}", f"{turns[-1][name][1] / 1e9:.2f}"])
+        rows.append([name, f"{medians[name]:.3f}", spread, f"{first[name]:.1f}", f"{turns[-1][name][1] / 1e9:.2f}"])
     print(as_markdown(Table(title, rows)), end="\n\n", flush=True)
-    return medians, {name: values[2] for name, values in first.items()}
+    return medians, results
 
 
 def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]) -> None:
@@ -94,11 +100,11 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
     }
     if not args.no_compile:
         contestants["torch.compile"] = partial(twin, compiled=True)
-    rivals, rain, steps = list(contestants)[1:], "rain and loading", _STEPS[preset]
+    if preset == "small" and cores() > 1 and sys.platform == "linux" and not args.gpu:
+        contestants[_ONE_CORE] = partial(cases.on_one_core, contestants["JAX"])
+    rivals, steps = list(contestants)[1:], _STEPS[preset]
     contestants = {name: partial(_repeated, case, steps) for name, case in contestants.items()}
-    contestants["matrix products"] = partial(cases.matrix_products, config)
-    if config.data.fresh:
-        contestants[rain] = partial(cases.fresh_rain, config, steps=steps)
+    contestants["matrix products"] = cases.matrix_products
     title = f"{preset}: {steps} step(s) on {config.train.batch_size} crops of {config.data.crop}, in {args.precision}"
     times, results = race(title, contestants, args.rounds)
     for rival in rivals:
@@ -106,8 +112,6 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
     peak = results["matrix products"] / times["matrix products"]
     rate = steps * cases.step_arithmetic(config) / times["JAX"]
     print(f"- {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the float32 matrix-product rate of {peak / 1e9:.0f}")
-    if rain in times:
-        print(f"- fresh rain and loading are {times[rain] / (times[rain] + times['JAX']):.0%} of a step")
 
     size = _INFERENCE_SIZES[preset]
     inference = {"JAX": cases.jax_inference, "PyTorch eager": cases.torch_inference}
@@ -118,6 +122,18 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
         args.rounds,
     )
     print(f"- JAX is {times['PyTorch eager'] / times['JAX']:.2f} times as fast\n")
+
+
+def time_loading(rounds: int, overrides: dict[str, str]) -> None:
+    stored, fresh = (
+        partial(cases.loading, load_config(f"teacher:{name}", overrides), crops=_CROPS) for name in ("paper", "small")
+    )
+    loaders = {"stored pairs": stored, "fresh": fresh, "fresh, with the rain": partial(fresh, with_rain=True)}
+    contestants = {name: partial(cases.on_one_core, case) for name, case in loaders.items()}
+    times, crops = race(f"loading {_CROPS} crops on one core", contestants, rounds)
+    for name in loaders:
+        print(f"- {name}: {crops[name] / times[name]:.0f} crops a second")
+    print()
 
 
 def time_derain(rounds: int) -> None:
@@ -145,11 +161,13 @@ def main() -> None:
         parser.error(f"choose parts from {', '.join(PARTS)}")
     torch = import_extra("torch", extra="bench", purpose="The benchmark")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contestants share the accelerator
-    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
-    print(f"{cores()} cores{gpu}; jax {cases.jax.__version__}, torch {torch.__version__}\n")
+    args.gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    print(f"{cores()} cores{args.gpu}; jax {cases.jax.__version__}, torch {torch.__version__}\n")
     for part in args.parts or PARTS:
         if part == "derain":
             time_derain(args.rounds)
+        elif part == "loading":
+            time_loading(args.rounds, parse_overrides(rest))
         else:
             time_preset(part, args, parse_overrides(rest))
 

@@ -1,6 +1,7 @@
 """The work that tools/benchmark.py times. Each case is set up in a process of its own, and returns what to repeat."""
 
 import itertools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,19 @@ import jax
 import jax.extend
 import numpy as np
 
+from prrn_jax.cores import core_devices, cpu_alone
+from prrn_jax.datasets.loader import Batch
+from prrn_jax.degrade import Recipe
+from prrn_jax.infer.derainer import Derainer
+from prrn_jax.infer.weights import Weights
 from prrn_jax.model.functional import prrn
 from prrn_jax.model.shape import ModelShape
+from prrn_jax.runtime import cores
+from prrn_jax.train.config import Config
 
 Work = Callable[[], Any]
 PHOTO = (720, 1280)
-FOLDER_SIZE = 4
+FOLDER_SIZE = 8
 MATRIX_SIDE = 1024
 
 
@@ -26,85 +34,81 @@ def _torch(array: np.ndarray) -> tuple[Any, Any, Callable[[], None]]:
     """PyTorch, the pictures on its device in channels-last layout, and the wait for that device."""
     import torch
 
+    torch.set_flush_denormal(True)  # as XLA does; they can halve a step's pace
     if not torch.cuda.is_available():
         return torch, torch.from_numpy(array).permute(0, 3, 1, 2), lambda: None
     torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True  # TF32 is JAX's default too
     return torch, torch.from_numpy(array).permute(0, 3, 1, 2).cuda(), torch.cuda.synchronize
 
 
-def _devices(config: Any) -> Any:
-    from prrn_jax.train.devices import Devices, start_backend
+def on_one_core(case: Callable[[], Work]) -> Work:
+    """The case in a process that is kept to one core."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    return case()
+
+
+def _stepper(config: Config, finish: Callable[[Any], Any], like: Any) -> Any:
+    """What `prrn train` would step with."""
+    from prrn_jax.train.backend import start_backend
+    from prrn_jax.train.devices import find_devices
+    from prrn_jax.train.planning import fitting_steppers, new_stepper
+    from prrn_jax.train.step import initial_state
 
     start_backend(config)
-    return Devices(config)
+    devices, state = find_devices(config.train), initial_state(config, prrn(config.model).init(0))
+    return next(fitting_steppers(config, devices, lambda way: new_stepper(config, devices, way, state, finish, like)))[
+        1
+    ]
 
 
-def matrix_products(config: Any) -> Work:
-    """Eight products on each device."""
-    devices = _devices(config)
-    x = devices.split(np.full((len(devices.all), MATRIX_SIDE, MATRIX_SIDE), 1 / MATRIX_SIDE, np.float32))
-    power = devices.map_batch(lambda a: jax.lax.fori_loop(0, 8, lambda _, b: b @ a[0], a[0])[None])
-    return lambda: (power(x).block_until_ready(), 16 * MATRIX_SIDE**3 * len(devices.all))[1]
+def matrix_products() -> Work:
+    """Eight products on each core, or on the accelerator."""
+    devices = core_devices(cores()) if cpu_alone() else jax.local_devices()
+    matrices = [jax.device_put(np.full((MATRIX_SIDE,) * 2, 1 / MATRIX_SIDE, np.float32), on) for on in devices]
+    power = jax.jit(lambda a: jax.lax.fori_loop(0, 8, lambda _, b: b @ a, a))
+    return lambda: 16 * MATRIX_SIDE**3 * len(jax.block_until_ready([power(matrix) for matrix in matrices]))
 
 
-def jax_step(config: Any) -> Work:
-    from prrn_jax.datasets.loader import Batch
-    from prrn_jax.train.planning import plan
-    from prrn_jax.train.step import initial_state, make_step
-
-    devices = _devices(config)
-    update = devices.map_step(make_step(config, plan(config, devices.all[0], devices.share)))
-    state = devices.replicate(initial_state(config, prrn(config.model).init(0)))
+def jax_step(config: Config) -> Work:
     pictures = _pictures(config.train.batch_size, config.data.crop, config.data.crop)
-    batch = devices.split(Batch(pictures, 0.9 * pictures))
-
-    def work() -> None:
-        nonlocal state
-        state = jax.block_until_ready(update(state, batch)[0])
-
-    return work
+    loaded = Batch(pictures, 0.9 * pictures)
+    stepper = _stepper(config, lambda batch: batch, loaded)
+    batch = stepper.load(loaded)
+    return lambda: stepper.advance(batch)()
 
 
-def fresh_rain(config: Any, *, steps: int) -> Work:
-    """Loading and raining on `steps` batches, with nothing else to hide behind."""
+def loading(config: Config, *, crops: int, with_rain: bool = False) -> Work:
+    """The host's part of loading this many crops, and perhaps the device's, with no step to hide behind."""
     from prrn_jax.train.feeds import open_feeds
 
-    devices, feed = _devices(config), open_feeds(config).train
-    finish, starts = devices.map_batch(feed.finish), itertools.count(0, steps)
+    feed, steps = open_feeds(config).train, crops // config.train.batch_size
+    finish, starts = jax.jit(feed.finish) if with_rain else lambda raw: raw, itertools.count(0, steps)
 
-    def work() -> None:
+    def work() -> int:
         first = next(starts)
         for raw in feed.batches(range(first, first + steps)):
-            jax.block_until_ready(finish(devices.split(raw)))
+            jax.block_until_ready(finish(raw))
+        return steps * config.train.batch_size
 
     return work
 
 
-def torch_step(config: Any, *, compiled: bool, micro_batch: int) -> Work:
-    from torch_twin import Twin, ssim_loss
+def torch_step(config: Config, *, compiled: bool, micro_batch: int) -> Work:
+    from torch_training import Trainer
+    from torch_twin import Twin
 
-    torch, pictures, wait = _torch(_pictures(config.train.batch_size, config.data.crop, config.data.crop))
+    _, pictures, wait = _torch(_pictures(config.train.batch_size, config.data.crop, config.data.crop))
     model = Twin(config.model, prrn(config.model).init(0)).to(pictures.device)
-    adam = torch.optim.Adam(model.parameters(), fused=True)
     for region in (*model.blocks, model.miam) if compiled else ():
         region.compile(dynamic=False)  # PyTorch's advice for repeated blocks: equal ones compile once
-
-    def work() -> None:
-        adam.zero_grad()
-        for part in pictures.split(micro_batch):
-            with torch.autocast(part.device.type, torch.bfloat16, enabled=config.train.precision == "bfloat16"):
-                output = model(part)
-            (ssim_loss(output, 0.9 * part) * len(part) / len(pictures)).backward()
-        adam.step()
-        wait()
-
-    return work
+    trainer, targets = Trainer(model, config), 0.9 * pictures
+    return lambda: (trainer.step(pictures, targets, micro_batch=micro_batch), wait())
 
 
 def jax_inference(shape: ModelShape, size: tuple[int, int]) -> Work:
-    forward = jax.jit(lambda params, x: prrn(shape).bind(params)(x)[0])
-    inputs = jax.device_put((prrn(shape).init(0), _pictures(1, *size)))
-    return lambda: forward(*inputs).block_until_ready()
+    """A loaded model on one picture, with its tiling and its checks."""
+    derainer, picture = Derainer(Weights(shape, prrn(shape).init(0), Recipe(), "clean")), _pictures(*size)
+    return lambda: derainer(picture)
 
 
 def torch_inference(shape: ModelShape | None, size: tuple[int, int]) -> Work:
@@ -127,7 +131,7 @@ def derain_folder(folder: Path) -> Work:
     return lambda: main(["derain", str(folder / "in"), "-o", str(folder / "out"), "--overwrite"])
 
 
-def step_arithmetic(config: Any) -> float:
+def step_arithmetic(config: Config) -> float:
     """The operations of a training step by the textbook: three times the forward pass's products."""
 
     def count(jaxpr: Any) -> float:

@@ -24,7 +24,6 @@ from prrn_jax.media.sheets import contact_sheet
 from prrn_jax.media.writing import refuse_existing
 from prrn_jax.metrics.scores import psnr
 from prrn_jax.runtime import cache_compilations
-from prrn_jax.train.devices import start_backend
 from prrn_jax.train.folder import is_run
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config
@@ -59,7 +58,6 @@ def main() -> int:
         refuse_existing(folder / name for name in ("shipped.png", "student.png", "rainy"))
     cache_compilations()
     teacher = load_config("teacher:small", SETTINGS | {"train.steps": 2200, "train.learning_rate": 3e-3})
-    start_backend(teacher)
     sources = scene_sources(range(UNSEEN, UNSEEN + 10))
     samples = [next(rain_on(source, SHOWER, count=1, seed=0, max_side=1024)) for source in sources]
 

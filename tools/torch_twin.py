@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from prrn_jax.metrics.fidelity import SIGMA, WINDOW, gaussian_window, ssim_map
 from prrn_jax.model.functional import Params
 from prrn_jax.model.prrn import RESIDUAL_SCALE
 from prrn_jax.model.shape import MIAM_BRANCHES, ModelShape
@@ -158,15 +157,6 @@ class Twin(nn.Module):
                 x = self.miam(x)
         x = unfold(self.output(self.refine(x) + shallow), shape.unshuffle).float()
         return images + RESIDUAL_SCALE * x if shape.residual else x + 0.5
-
-
-def ssim_loss(output: Tensor, target: Tensor) -> Tensor:
-    window = torch.tensor(gaussian_window(WINDOW, SIGMA), dtype=torch.float32, device=output.device).repeat(3, 1, 1, 1)
-
-    def blur(x: Tensor) -> Tensor:
-        return functional.conv2d(functional.conv2d(x, window, groups=3), window.mT, groups=3)
-
-    return 1 - ssim_map(output, target, blur).mean()
 
 
 class PReNetLayers(nn.Module):

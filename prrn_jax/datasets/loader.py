@@ -1,7 +1,7 @@
 """The input pipeline. A sample is a pure function of the seed, the step and its index in the global batch."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     input: Any
     target: Any
     real: Any = None
+    weight: Any = None  # of each crop, if some only fill the batch up
 
 
 class Raw(NamedTuple):
@@ -34,6 +35,7 @@ class Raw(NamedTuple):
     scene: Scene | None = None
     key: Any = None
     real: Any = None
+    weight: Any = None
 
 
 def _epochs(records: Records, seed: int) -> Any:
@@ -54,6 +56,7 @@ class Feed:
     reuse: int = 1  # steps for which a slot of the batch keeps its record, to save decoding
     turns: bool = False
     real: Records | None = None
+    total_slots: int = 0  # if above `batch_size`, the further slots count for nothing
 
     def _sample(self, step: int, slot: int, record: Any, real: Any) -> Raw:
         rng = np.random.default_rng([self.seed, step, slot])
@@ -62,6 +65,8 @@ class Feed:
         else:
             scene = crop_scene(record["clean"], record["depth"], self.crop + 2 * MARGIN, rng)
             raw = Raw(scene=scene, key=rng.integers(2**32, size=2, dtype=np.uint32))
+        if self.total_slots > self.batch_size:
+            raw = raw._replace(weight=np.float32((slot < self.batch_size) * self.total_slots / self.batch_size))
         if real is None:
             return raw
         return raw._replace(real=crop_together([real["rainy"]], self.crop, rng, turns=self.turns)[0])
@@ -74,7 +79,7 @@ class Feed:
             if age == 0 or step == steps.start:
                 yield slot, turn * self.batch_size + slot, range(step, min(step - age + self.reuse, steps.stop))
 
-    def batches(self, steps: range, slots: range | None = None, *, threads: int = 0) -> Iterator[Raw]:
+    def batches(self, steps: range, slots: range | None = None, *, threads: int = 0) -> Generator[Raw, None, None]:
         """These slots of these steps' batches, loaded ahead on `threads` (default: one a core).
 
         A thread decodes a record and at once cuts all the crops that it gives, so none is decoded twice or kept.
@@ -101,7 +106,7 @@ class Feed:
         """The part of loading that runs on the device, under `jit`: fresh rain, and conversion to float."""
         real = None if raw.real is None else raw.real / 255
         if self.recipe is None:
-            return Batch(raw.pair[:, 0] / 255, raw.pair[:, 1] / 255, real)
+            return Batch(raw.pair[:, 0] / 255, raw.pair[:, 1] / 255, real, raw.weight)
         recipe = self.recipe
 
         def rain(item: tuple[Scene, jax.Array]) -> list[jax.Array]:
@@ -112,4 +117,4 @@ class Feed:
         # One by one, a CPU skips the effects that a sample lacks; an accelerator does better with all at once.
         items: Any = raw.scene, raw.key
         rainy, target = jax.lax.map(rain, items) if jax.default_backend() == "cpu" else jax.vmap(rain)(items)
-        return Batch(rainy, target, real)
+        return Batch(rainy, target, real, raw.weight)

@@ -10,6 +10,7 @@ from prrn_jax.infer.weights import require_finite
 from prrn_jax.media.pixels import from_float, to_float
 from prrn_jax.model import atmosphere
 from prrn_jax.model.functional import Params
+from prrn_jax.model.kernels import PLAIN, Kernels
 
 _BLOCK = 256
 _MEMORY = 24  # frames
@@ -35,9 +36,9 @@ def _resample(x: Any, rows: Any, columns: Any) -> jax.Array:
     return jnp.einsum("yh,...hwc,xw->...yxc", rows, x, columns, precision="highest")
 
 
-@jax.jit
-def _maps(params: Params, thumbnails: jax.Array) -> jax.Array:
-    return atmosphere.blueprint().bind(params)(thumbnails)
+@jax.jit(static_argnames="kernels")
+def _maps(params: Params, thumbnails: jax.Array, kernels: Kernels = PLAIN) -> jax.Array:
+    return atmosphere.blueprint().bind(params, kernels)(thumbnails)
 
 
 @jax.jit(static_argnames="spare_grain")
@@ -45,10 +46,12 @@ def _lift(images: Any, maps: Any, rows: Any, columns: Any, strength: float, *, s
     return atmosphere.lift_haze(images, _resample(maps, rows, columns), strength, spare_grain=spare_grain)
 
 
-def dehazed(params: Params, images: jax.Array, strength: float = 1.0, *, spare_grain: bool = True) -> jax.Array:
+def dehazed(
+    params: Params, images: jax.Array, strength: float = 1.0, *, spare_grain: bool = True, kernels: Kernels = PLAIN
+) -> jax.Array:
     """A pure function of a batch of RGB pictures in [0, 1]. The result is not clipped."""
     sides = images.shape[1:3]
-    maps = _maps(params, _resample(images, *map(area_weights, sides)))
+    maps = _maps(params, _resample(images, *map(area_weights, sides)), kernels)
     return _lift(images, maps, *map(spline_weights, sides), strength, spare_grain=spare_grain)
 
 

@@ -1,8 +1,11 @@
 """Deraining arrays and PIL images."""
 
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,22 +14,40 @@ from PIL import ExifTags, Image
 
 from prrn_jax.errors import UserError
 from prrn_jax.infer.dehaze import Steadier, dehaze_in_place, dehazed
-from prrn_jax.infer.tiling import spans, tile_sides
+from prrn_jax.infer.tiling import Span, tile_sides, tiles
 from prrn_jax.infer.weights import Weights, load_weights, locate, require_finite
+from prrn_jax.infer.workers import Workers
 from prrn_jax.media import pixels as px
-from prrn_jax.model.functional import Params, prrn
-from prrn_jax.model.shape import ModelShape
+from prrn_jax.model.functional import Params
+from prrn_jax.runtime import release_freed_memory
 
 ImageT = TypeVar("ImageT", np.ndarray, jax.Array, Image.Image)
-_OVERFLOW = 1e3  # times white: clipping would pass off such an output as a black or white picture
+_LARGE_TILE = 10**6  # pixels
 
 
-@jax.jit(static_argnames="shape")
-def _network(shape: ModelShape, params: Params, images: jax.Array, extent: jax.Array | None = None) -> jax.Array:
-    # A GPU's default TF32 would let tiles and the whole picture round differently.
-    with jax.default_matmul_precision("highest" if jax.default_backend() != "cpu" else None):
-        output = prrn(shape).bind(params)(images, extent=extent)[0]
-    return jnp.where(jnp.abs(output) < _OVERFLOW, jnp.clip(output, 0, 1), jnp.nan)
+class _Running(NamedTuple):
+    """A tile that a worker has been given."""
+
+    result: np.ndarray  # of the whole picture
+    rows: Span
+    columns: Span
+    output: jax.Array
+    last: bool  # of its picture
+
+    def finish(self) -> "_Running":
+        """Wait for the output, and put it in its place."""
+        colours = px.colour_channels(self.result)
+        kept = require_finite(np.asarray(self.output)[0, self.rows.kept, self.columns.kept])
+        kept = kept if colours == 3 else kept.mean(-1, keepdims=True)
+        self.result[self.rows.keep, self.columns.keep, :colours] = px.from_float(kept, self.result.dtype)
+        return self
+
+
+def _canvas(pixels: np.ndarray, rows: Span, columns: Span) -> np.ndarray:
+    """A tile as a batch of one float RGB picture."""
+    tile = pixels[rows.start :, columns.start :, : px.colour_channels(pixels)][: rows.size, : columns.size]
+    tile = np.pad(tile, ((0, rows.size - tile.shape[0]), (0, columns.size - tile.shape[1]), (0, 0)), "edge")
+    return np.broadcast_to(px.to_float(tile), (1, rows.size, columns.size, 3))
 
 
 def _checked(image: np.ndarray) -> np.ndarray:
@@ -50,8 +71,7 @@ class Derainer:
     def __init__(self, weights: Weights, *, sides: list[int] | None = None) -> None:
         self.weights = weights
         self._sides = sides or tile_sides(weights.shape)
-        with jax.ensure_compile_time_eval():
-            self._params = jax.device_put(weights.params)
+        self._workers = Workers(weights.shape, weights.params)
 
     def check_dehaze(self, dehaze: float) -> Params:
         """The atmosphere network's weights, or a refusal if this strength can't be had."""
@@ -66,25 +86,52 @@ class Derainer:
         air, array = self.check_dehaze(dehaze), jnp.asarray(images)
         if array.ndim < 3 or array.shape[-1] != 3 or not jnp.issubdtype(array.dtype, jnp.floating):
             raise UserError(f"Expected float RGB of shape (..., h, w, 3), not {array.dtype} of shape {array.shape}.")
-        result = _network(self.weights.shape, self._params, array.reshape(-1, *array.shape[-3:]).astype(jnp.float32))
+        result = self._workers.whole(array.reshape(-1, *array.shape[-3:]).astype(jnp.float32))
         if dehaze:
             result = jnp.clip(dehazed(air, result, dehaze), 0, 1)
         return result.reshape(array.shape).astype(array.dtype)
 
+    def _started(self, pictures: Iterable[np.ndarray], *, only: bool) -> Iterator[_Running]:
+        for pixels in pictures:
+            result, idle = np.array(pixels, order="C"), self._workers.count if only else 1
+            places = tiles(pixels.shape[:2], self.weights.shape, self._sides, workers=idle)
+            for number, (rows, columns) in enumerate(places, 1):
+                extent = np.array([rows.extent, columns.extent], np.int32)
+                output = self._workers.start(_canvas(pixels, rows, columns), extent, alone=only and len(places) == 1)
+                yield _Running(result, rows, columns, output, last=number == len(places))
+
+    def _finished(self, started: Iterator[_Running]) -> Iterator[_Running]:
+        """A worker has its next tile waiting, unless the tile is large: it would take its memory too soon."""
+        running: deque[_Running] = deque()
+        finished: list[_Running] = []
+        for tile in started:
+            running.append(tile)
+            yield from finished  # only now, so that the workers are busy while the caller is
+            finished, large = [], tile.rows.size * tile.columns.size > _LARGE_TILE
+            while len(running) >= self._workers.count * (1 if large else 2):
+                finished.append(running.popleft().finish())
+            if large:
+                release_freed_memory()
+        yield from itertools.chain(finished, (tile.finish() for tile in running))
+
+    def each(
+        self,
+        pictures: Iterable[np.ndarray],
+        *,
+        dehaze: float = 0.0,
+        steadier: Steadier | None = None,
+        only: bool = False,
+    ) -> Iterator[np.ndarray]:
+        """Derain (h, w, c) arrays in order, reading ahead to keep the cores busy. `only` says there is just one."""
+        air = self.check_dehaze(dehaze)
+        for tile in self._finished(self._started(pictures, only=only)):
+            if tile.last:
+                if dehaze:
+                    dehaze_in_place(air, tile.result[..., : px.colour_channels(tile.result)], dehaze, steadier)
+                yield tile.result
+
     def _derain(self, pixels: np.ndarray, dehaze: float, steadier: Steadier | None) -> np.ndarray:
-        air, shape, colours = self.check_dehaze(dehaze), self.weights.shape, px.colour_channels(pixels)
-        result = np.array(pixels, order="C")
-        for rows in spans(pixels.shape[0], shape, self._sides):
-            for columns in spans(pixels.shape[1], shape, self._sides):
-                tile = pixels[rows.start :, columns.start :, :colours][: rows.size, : columns.size]
-                tile = np.pad(tile, ((0, rows.size - tile.shape[0]), (0, columns.size - tile.shape[1]), (0, 0)), "edge")
-                canvas = np.broadcast_to(px.to_float(tile), (1, rows.size, columns.size, 3))
-                output = _network(shape, self._params, canvas, np.array([rows.extent, columns.extent], np.int32))
-                kept = require_finite(np.asarray(output)[0, rows.kept, columns.kept])
-                kept = kept if colours == 3 else kept.mean(-1, keepdims=True)
-                result[rows.keep, columns.keep, :colours] = px.from_float(kept, pixels.dtype)
-        if dehaze:
-            dehaze_in_place(air, result[..., :colours], dehaze, steadier)
+        (result,) = self.each([pixels], dehaze=dehaze, steadier=steadier, only=True)
         return result
 
     def _derain_pil(self, image: Image.Image, dehaze: float, steadier: Steadier | None) -> Image.Image:

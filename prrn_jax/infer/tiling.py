@@ -1,5 +1,6 @@
 """Cutting a picture into tiles that give the same result as the whole, in a few compiled sizes."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -47,3 +48,14 @@ def spans(length: int, shape: ModelShape, sides: list[int]) -> list[Span]:
         tiles.append(Span(start, size, min(size, padded - start), slice(done, end)))
         start, done = end - shape.halo, end
     return tiles
+
+
+def tiles(size: tuple[int, ...], shape: ModelShape, sides: list[int], *, workers: int = 1) -> list[tuple[Span, ...]]:
+    """The rows and columns of a picture's tiles. Long sides are halved if `workers` would be idle."""
+    axes = [spans(length, shape, sides) for length in size]
+    for axis in sorted((0, 1), key=lambda axis: -size[axis]):
+        side = axes[axis][0].size
+        half = round_up(side // 2, shape.grid) + shape.halo
+        if len(axes[0]) * len(axes[1]) < workers and len(axes[axis]) == 1 and side > 512 and half < 0.75 * side:
+            axes[axis] = spans(size[axis], shape, [half])
+    return list(itertools.product(*axes))

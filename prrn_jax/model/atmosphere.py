@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from prrn_jax.model.conv import Conv
 from prrn_jax.model.functional import Blueprint
+from prrn_jax.model.kernels import kept
 
 THUMBNAIL = 64
 MAP_SIDE = 16
@@ -61,7 +62,7 @@ def _grain(image: Array) -> Array:
         padding = [(REACH, REACH) if n == axis else (0, 0) for n in range(-image.ndim, 0)]
         padded = jnp.pad(smooth, padding, "edge")
         taps = [jax.lax.slice_in_dim(padded, i, i + image.shape[axis], axis=axis) for i in range(2 * REACH + 1)]
-        smooth = jax.lax.optimization_barrier(sum(taps[1:], taps[0]) / len(taps))
+        smooth = kept(sum(taps[1:], taps[0]) / len(taps))
     return jnp.clip(image - smooth, -_GRAIN, _GRAIN)
 
 

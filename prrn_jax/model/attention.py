@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from prrn_jax.model.attend import attend
 from prrn_jax.model.conv import Conv, Features, Inside
+from prrn_jax.model.kernels import PLAIN
 
 
 def relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array, "heads n n"]:
@@ -21,6 +22,8 @@ def relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array,
 
 class WindowAttention(nnx.Module):
     """Multi-head attention inside square windows, with a relative position bias."""
+
+    kernels = PLAIN
 
     def __init__(self, width: int, *, heads: int, window: int, shifted: bool, rng: Generator) -> None:
         self.heads, self.window, self.shift = heads, window, window // 2 if shifted else 0
@@ -38,12 +41,12 @@ class WindowAttention(nnx.Module):
         region = jnp.roll(region, (-self.shift, -self.shift), (0, 1))
         return rearrange(region, "(y i) (x j) -> (y x) (i j)", i=self.window, j=self.window)
 
-    def __call__(self, x: Features, inside: Inside = None, *, fused: bool = False) -> Features:
+    def __call__(self, x: Features, inside: Inside = None) -> Features:
         _, height, width, _ = x.shape
         sizes = {"i": self.window, "j": self.window, "h": self.heads}
         x = self.qkv(jnp.roll(x, (-self.shift, -self.shift), (1, 2)))
         qkv = rearrange(x, "b (y i) (x j) (s h d) -> b (y x) s h (i j) d", s=3, **sizes)
         bias = relative_bias(self.position[...], self.window)
-        x = attend(qkv, bias, self._regions(height, width, inside), fused=fused)
+        x = attend(qkv, bias, self._regions(height, width, inside), self.kernels)
         x = rearrange(x, "b (y x) h (i j) d -> b (y i) (x j) (h d)", y=height // self.window, **sizes)
         return jnp.roll(self.project(x), (self.shift, self.shift), (1, 2))

@@ -10,9 +10,11 @@ from numpy.random import Generator
 
 from prrn_jax.model.attention import WindowAttention
 from prrn_jax.model.conv import Conv, Features, Inside
+from prrn_jax.model.kernels import PLAIN, kept
 from prrn_jax.model.shape import MIAM_BRANCHES, ModelShape
 
 Codes = Float[Array, "b branches c"]
+_EPSILON = 1e-5
 
 
 def _in_series(convs: Iterable[Conv], x: Features, inside: Inside) -> Features:
@@ -21,22 +23,44 @@ def _in_series(convs: Iterable[Conv], x: Features, inside: Inside) -> Features:
     return x
 
 
-def _normalise(x: Features) -> Features:
-    """Layer normalisation in float32. The linear layer that always follows it supplies scale and bias."""
-    return jax.nn.standardize(x.astype(jnp.float32), epsilon=1e-5).astype(x.dtype)
+def _standardised(x: Features) -> tuple[Features, tuple[Features, Array]]:
+    x = kept(x)
+    mean, mean_square = kept(x.mean(-1, keepdims=True)), kept((x * x).mean(-1, keepdims=True))
+    scale = kept(jax.lax.rsqrt(jnp.maximum(mean_square - mean**2, 0) + _EPSILON))
+    result = kept((x - mean) * scale)
+    return result, (result, scale)
+
+
+def _standardised_gradient(saved: tuple[Features, Array], cotangent: Features) -> tuple[Features]:
+    (result, scale), cotangent = saved, kept(cotangent)
+    mean, along = kept(cotangent.mean(-1, keepdims=True)), kept((cotangent * result).mean(-1, keepdims=True))
+    return (scale * (cotangent - mean - result * along),)
+
+
+# `jax.nn.standardize` in separate passes: XLA's CPU compiler fuses it with the products around it into slower code.
+_standardise_in_passes = jax.custom_vjp(lambda x: _standardised(x)[0])
+_standardise_in_passes.defvjp(_standardised, _standardised_gradient)
 
 
 class SwinLayer(nnx.Module):
     """Pre-norm window attention and an MLP, each with a skip."""
+
+    kernels = PLAIN
 
     def __init__(self, width: int, shape: ModelShape, *, window: int, shifted: bool, rng: Generator) -> None:
         self.attention = WindowAttention(width, heads=shape.heads, window=window, shifted=shifted, rng=rng)
         self.expand = Conv(width, shape.mlp_ratio * width, 1, rng=rng)
         self.contract = Conv(shape.mlp_ratio * width, width, 1, gain=0.2, rng=rng)
 
-    def __call__(self, x: Features, inside: Inside, fused: bool) -> Features:
-        x = x + self.attention(_normalise(x), inside, fused=fused)
-        return x + self.contract(jax.nn.gelu(self.expand(_normalise(x))))
+    def _normalise(self, x: Features) -> Features:
+        """Layer normalisation in float32. The linear layer that always follows it supplies scale and bias."""
+        if self.kernels.attention == "in pieces":
+            return _standardise_in_passes(x.astype(jnp.float32)).astype(x.dtype)
+        return jax.nn.standardize(x.astype(jnp.float32), epsilon=_EPSILON).astype(x.dtype)
+
+    def __call__(self, x: Features, inside: Inside) -> Features:
+        x = x + self.attention(self._normalise(x), inside)
+        return x + self.contract(jax.nn.gelu(self.expand(self._normalise(x))))
 
 
 class BasicBlock(nnx.Module):
@@ -52,10 +76,10 @@ class BasicBlock(nnx.Module):
         gains = [1.4] * (shape.convs - 1) + [0.3]
         self.convs = nnx.List(Conv(width, width, 3, gain=gain, rng=rng) for gain in gains)
 
-    def __call__(self, x: Features, inside: Inside, *, remat: bool = False, fused: bool = False) -> Features:
-        y, apply = x, nnx.remat(SwinLayer.__call__, static_argnums=3) if remat else SwinLayer.__call__
+    def __call__(self, x: Features, inside: Inside, *, remat: bool = False) -> Features:
+        y, apply = x, nnx.remat(SwinLayer.__call__) if remat else SwinLayer.__call__
         for layer in self.layers:
-            y = apply(layer, y, inside, fused)
+            y = apply(layer, y, inside)
         return x + _in_series(self.convs, y, inside)
 
 

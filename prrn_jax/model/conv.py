@@ -1,6 +1,5 @@
 """Convolutions that ignore what lies outside the picture."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -8,6 +7,7 @@ from jaxtyping import Array, Bool
 from numpy.random import Generator
 
 from prrn_jax.model import winograd
+from prrn_jax.model.kernels import PLAIN
 from prrn_jax.model.winograd import Features
 
 # Which features belong to the picture, when it sits in the corner of a larger canvas. None: all.
@@ -16,6 +16,8 @@ Inside = Bool[Array, "h w"] | None
 
 class Conv(nnx.Module):
     """A square convolution with zero padding, computed in its input's precision."""
+
+    kernels = PLAIN
 
     def __init__(self, inputs: int, outputs: int, size: int, *, gain: float = 1.0, rng: Generator) -> None:
         # Drawn by NumPy: JAX would compile a generator for each shape, which takes half a minute on a CPU.
@@ -30,6 +32,7 @@ class Conv(nnx.Module):
         if inside is not None:
             x = jnp.where(inside[..., None], x, 0)
         tiled = not (x.shape[1] % winograd.TILE or x.shape[2] % winograd.TILE)
-        if tiled and max(kernel.shape[2:]) >= 32 and x.dtype == jnp.float32 and jax.default_backend() == "cpu":
+        repays = max(kernel.shape[2:]) >= 32 or (len(kernel) > 3 and min(kernel.shape[2:]) >= 8)  # its compilation
+        if self.kernels.winograd and tiled and repays and x.dtype == jnp.float32:
             return winograd.convolve(x, kernel) + bias
         return winograd.direct(x, kernel) + bias

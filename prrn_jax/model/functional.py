@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from prrn_jax.model.kernels import PLAIN, Kernels
 from prrn_jax.model.prrn import PRRN
 from prrn_jax.model.shape import ModelShape
 
@@ -32,9 +33,11 @@ class Blueprint(Generic[M]):
         """Fresh weights."""
         return _named(nnx.state(self._build(np.random.default_rng(seed))))
 
-    def bind(self, params: Params) -> M:
-        """The module with these weights."""
-        return nnx.merge(self._graph, jax.tree.unflatten(self._tree, [params[name] for name in self.shapes]))
+    def bind(self, params: Params, kernels: Kernels = PLAIN) -> M:
+        """The module with these weights, computed by these kernels."""
+        module = nnx.merge(self._graph, jax.tree.unflatten(self._tree, [params[name] for name in self.shapes]))
+        module.set_attributes(kernels=kernels, raise_if_not_found=False)
+        return module
 
 
 @cache

@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
@@ -12,6 +11,7 @@ from numpy.random import Generator
 
 from prrn_jax.model.blocks import MIAM, BasicBlock, Codes
 from prrn_jax.model.conv import Conv, Features, Inside
+from prrn_jax.model.kernels import kept
 from prrn_jax.model.shape import ModelShape
 
 Images = Float[Array, "b h w 3"]
@@ -31,7 +31,7 @@ def _detail(images: Images, inside: Inside) -> Images:
 
     def box(x: Array) -> Array:
         x = jnp.pad(x, ((0, 0), (2, 2), (2, 2), (0, 0)))
-        x = jax.lax.optimization_barrier(sum(x[:, i : i + images.shape[1]] for i in range(5)))
+        x = kept(sum((x[:, i : i + images.shape[1]] for i in range(5)), jnp.zeros(())))
         return sum((x[:, :, j : j + images.shape[2]] for j in range(5)), jnp.zeros(()))
 
     weight = (jnp.ones(images.shape[1:3]) if inside is None else inside.astype(jnp.float32))[None, ..., None]
@@ -68,7 +68,6 @@ class PRRN(nnx.Module):
         extent: Int[Array, "2"] | None = None,
         dtype: Any = jnp.float32,
         remat: bool = False,
-        fused: bool = False,
     ) -> tuple[Images, Codes | None]:
         """Derain images of any size. Returns them unclipped, with MIAM's codes.
 
@@ -99,7 +98,7 @@ class PRRN(nnx.Module):
                 x = next(moves)(_fold(x, 2))
             elif level < len(skips):
                 x = skips.pop() + _unfold(next(moves)(x), 2)
-            x = block(x, inside(shape.stride(level)), remat=remat, fused=fused)
+            x = block(x, inside(shape.stride(level)), remat=remat)
             if self.miam is not None and index == shape.miam_block:
                 x, codes = self.miam(x, inside(shape.stride(level)))
 

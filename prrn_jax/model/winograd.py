@@ -1,56 +1,93 @@
-"""Convolution by Winograd's minimal filtering (Lavin and Gray 2016), for training on CPUs.
+"""Convolution by Winograd's minimal filtering (Lavin and Gray 2016), for CPUs.
 
-XLA's CPU kernel gradient runs at under half the rate of a matrix product. Here a convolution and both its
-gradients become plain matrix products, and for a 3x3 kernel those have a quarter of the arithmetic.
+A convolution and both its gradients become plain matrix products, which for a 3x3 kernel have a quarter of the
+arithmetic. The picture goes through in strips that stay in a core's cache.
 """
 
+import math
+from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from prrn_jax.model.kernels import kept
+
 Features = Float[Array, "b h w c"]
+Points = Float[Array, "points tiles c"]
 TILE = 4  # side of the square of outputs that is computed at once
+_STRIP = 160  # tiles
 _POINTS = (0, 1, -1, 2, -1 / 2, 1 / 2, -2, 4, -1 / 4)  # where the polynomials are evaluated, beside infinity
 
 
+class _Transforms(NamedTuple):
+    """Toom-Cook matrices, which take one axis of each of these to the points."""
+
+    inputs: np.ndarray
+    kernel: np.ndarray
+    outputs: np.ndarray
+
+
 @cache
-def _transforms(size: int) -> tuple[np.ndarray, ...]:
-    """Toom-Cook transforms: of a flattened output tile, of a flattened kernel, and of one axis of an input tile."""
+def _transforms(size: int) -> _Transforms:
     span = TILE + size - 1
 
     def evaluation(terms: int) -> np.ndarray:
         return np.vstack([np.vander(_POINTS[: span - 1], terms, increasing=True), np.eye(terms)[-1]])
 
-    flat = [np.kron(evaluation(terms), evaluation(terms)) for terms in (TILE, size)]
-    return tuple(matrix.astype(np.float32) for matrix in (*flat, np.linalg.inv(evaluation(span)).T))
+    matrices = np.linalg.inv(evaluation(span)).T.round(12), evaluation(size), evaluation(TILE)
+    return _Transforms(*(matrix.astype(np.float32) for matrix in matrices))
 
 
-def _input_tiles(x: Features, size: int) -> Float[Array, "points tiles c"]:
-    """The overlapping tiles, transformed one axis at a time."""
-    matrix, reach, channels = _transforms(size)[2], size // 2, x.shape[-1]
-    x = jnp.pad(x, ((0, 0), (reach, reach), (reach, reach), (0, 0)))
-    for axis in (2, 1):
-        starts = x.shape[axis] - len(matrix) + 1
-        terms = [
-            weights[:, None, None, None, None] * jax.lax.slice_in_dim(x, i, i + starts, TILE, axis)
-            for i, weights in enumerate(matrix.T)
-        ]
-        # Fused, the second pass would compute the first again for each of its terms.
-        x = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
-        x = x.reshape(-1, *x.shape[2:])
-    return x.reshape(len(matrix) ** 2, -1, channels)
+def _mix(matrix: np.ndarray, parts: Sequence[Array]) -> Array:
+    """`matrix @ parts` along a new first axis, written out since the matrix is small and has zeros."""
+    rows = [[weight * part for weight, part in zip(row, parts, strict=True) if weight] for row in matrix]
+    return jnp.stack([sum(terms[1:], terms[0]) for terms in rows])
 
 
-def _filter(tiles: Array, kernel: Array, shape: tuple[int, ...]) -> Features:
-    batch, height, width, _ = shape
-    size, _, inputs, outputs = kernel.shape
-    to_outputs, to_kernel, _ = _transforms(size)
-    products = tiles @ (to_kernel @ kernel.reshape(size**2, -1)).reshape(-1, inputs, outputs)
-    y = (to_outputs.T @ products.reshape(len(tiles), -1)).reshape(TILE, TILE, batch, height // TILE, -1, outputs)
-    return y.transpose(2, 3, 0, 4, 1, 5).reshape(batch, height, width, outputs)
+def _strips(x: Features) -> Array:
+    """The numbers of each strip's rows of tiles, counted through the batch."""
+    rows, across = len(x) * x.shape[1] // TILE, x.shape[2] // TILE
+    divisors = [n for n in range(1, rows + 1) if rows % n == 0]
+    return jnp.arange(rows).reshape(-1, min(divisors, key=lambda n: abs(math.log(n * across / _STRIP))))
+
+
+def _input_points(x: Features, strip: Array, size: int) -> Points:
+    """A strip's overlapping tiles, transformed."""
+    matrix, reach = _transforms(size).inputs, size // 2
+    _, height, width, channels = x.shape
+    rows = TILE * strip + jnp.arange(-reach, TILE + reach)[:, None]
+    same_picture = rows // height == TILE * strip // height
+    lines = x.reshape(-1, width, channels).at[rows].get(mode="clip", wrap_negative_indices=False)
+    lines = kept(jnp.pad(jnp.where(same_picture[..., None, None], lines, 0), ((0, 0), (0, 0), (reach, reach), (0, 0))))
+    down = kept(_mix(matrix, list(lines)))
+    across = _mix(matrix, [down[:, :, start : start + width : TILE] for start in range(len(matrix))])
+    return kept(across).reshape(len(matrix) ** 2, -1, channels)
+
+
+def _kernel_points(kernel: Array) -> Float[Array, "points inputs outputs"]:
+    matrix = _transforms(len(kernel)).kernel
+    flat = kernel.swapaxes(0, 1).reshape(len(kernel) ** 2, -1)
+    return jnp.matmul(np.kron(matrix, matrix), flat).reshape(-1, *kernel.shape[2:])
+
+
+def _from_points(points: Points, size: int, width: int) -> Float[Array, "rows 4 w c"]:
+    """A strip of outputs."""
+    matrix, channels = _transforms(size).outputs.T, points.shape[-1]
+    across = kept(_mix(matrix, list(points.reshape(matrix.shape[1], matrix.shape[1], -1, width // TILE, channels))))
+    down = _mix(matrix, list(across.swapaxes(0, 1)))
+    return down.transpose(2, 0, 3, 1, 4).reshape(-1, TILE, width, channels)
+
+
+def _output_points(lines: Float[Array, "rows 4 w c"], size: int) -> Points:
+    """The transpose of `_from_points`."""
+    matrix = _transforms(size).outputs
+    down = kept(_mix(matrix, list(lines.swapaxes(0, 1))))
+    across = _mix(matrix, [down[:, :, start::TILE] for start in range(TILE)])
+    return kept(across).reshape(len(matrix) ** 2, -1, lines.shape[-1])
 
 
 def direct(x: Features, kernel: Array) -> Features:
@@ -58,29 +95,38 @@ def direct(x: Features, kernel: Array) -> Features:
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
+@jax.jit
+def _filtered(x: Features, kernel: Array) -> Features:
+    size, filters = len(kernel), _kernel_points(kernel)
+    strips = jax.lax.map(
+        lambda strip: _from_points(_input_points(x, strip, size) @ filters, size, x.shape[2]), _strips(x)
+    )
+    return strips.reshape(*x.shape[:3], -1)
+
+
 @jax.custom_vjp
 def convolve(x: Features, kernel: Array) -> Features:
-    """The same as `direct`, with faster gradients. Height and width are multiples of `TILE`."""
-    return direct(x, kernel)
+    """The same as `direct`, but faster. Height and width are multiples of `TILE`."""
+    # With few channels and no gradient to follow, the gain would not repay the time to compile.
+    return _filtered(x, kernel) if max(kernel.shape[2:]) >= 32 else direct(x, kernel)
 
 
-def _forward(x: Features, kernel: Array) -> tuple[Features, tuple[Features, Array]]:
-    if min(kernel.shape[2:]) < 48:  # with few channels the transforms cost more than they save
-        return direct(x, kernel), (x, kernel)
-    return _filter(_input_tiles(x, len(kernel)), kernel, x.shape), (x, kernel)
-
-
+@jax.jit
 def _backward(saved: tuple[Features, Array], cotangent: Features) -> tuple[Features, Array]:
     x, kernel = saved
-    batch, height, width, inputs = x.shape
-    size = len(kernel)
-    to_outputs, to_kernel, _ = _transforms(size)
+    size, strips, matrix = len(kernel), _strips(x), _transforms(len(kernel)).kernel
     # The input's gradient is the cotangent under the mirrored kernel, so one transform serves both gradients.
-    tiles = _input_tiles(cotangent, size)
-    x_tiles = x.reshape(batch, height // TILE, TILE, width // TILE, TILE, inputs).transpose(2, 4, 0, 1, 3, 5)
-    x_tiles = (to_outputs @ x_tiles.reshape(TILE**2, -1)).reshape(len(tiles), -1, inputs)
-    mirrored = to_kernel.T @ jnp.einsum("pti,pto->pio", x_tiles, tiles).reshape(len(tiles), -1)
-    return _filter(tiles, kernel[::-1, ::-1].swapaxes(2, 3), x.shape), mirrored[::-1].reshape(kernel.shape)
+    filters = _kernel_points(kernel[::-1, ::-1].swapaxes(2, 3))
+
+    def add_strip(total: Array, strip: tuple[Array, Array]) -> tuple[Array, Array]:
+        points = _input_points(cotangent, strip[0], size)
+        total += jnp.einsum("pti,pto->pio", _output_points(strip[1], size), points)
+        return total, _from_points(points @ filters, size, x.shape[2])
+
+    lines = x.reshape(*strips.shape, TILE, *x.shape[2:])
+    total, x_gradient = jax.lax.scan(add_strip, jnp.zeros_like(filters.mT), (strips, lines))
+    mirrored = jnp.matmul(np.kron(matrix, matrix).T, total.reshape(len(total), -1))[::-1]
+    return x_gradient.reshape(x.shape), mirrored.reshape(kernel.shape).swapaxes(0, 1)
 
 
-convolve.defvjp(_forward, _backward)
+convolve.defvjp(lambda x, kernel: (_filtered(x, kernel), (x, kernel)), _backward)

@@ -21,6 +21,7 @@ from prrn_jax.media.pixels import to_float
 from prrn_jax.metrics.fidelity import mse
 from prrn_jax.model import atmosphere
 from prrn_jax.model.functional import Params
+from prrn_jax.model.kernels import kernels_for
 from prrn_jax.train.soap import scale_by_soap
 
 BATCH = 16
@@ -79,7 +80,8 @@ def train_atmosphere(records: Records, *, steps: int, seed: int = 0) -> Params:
         hazy = jax.vmap(_pair)(jax.random.split(jax.random.fold_in(jax.random.key(seed), count), BATCH), clean, depth)
 
         def error(params: Params) -> jax.Array:  # a thumbnail's finest detail is not grain
-            return jnp.log(mse(dehazed(params, hazy, spare_grain=False), clean) + 1e-3).mean()
+            cleared = dehazed(params, hazy, spare_grain=False, kernels=kernels_for(jax.default_backend()))
+            return jnp.log(mse(cleared, clean) + 1e-3).mean()
 
         loss, grads = jax.value_and_grad(error)(params)
         updates, state = optimizer.update(grads, state, params)

@@ -64,7 +64,7 @@ class Train:
     log_every: int = 10
     validate_every: int = 1000
     checkpoint_every: int = 500
-    parallel: str = "jit"
+    parallel: str = "auto"  # a CPU's cores each by itself; otherwise "jit"
     devices: int = 0  # on each host; 0 uses all
     micro_batch: int = 0  # crops on a device at once; 0 fits the memory
     precision: str = "auto"
@@ -111,7 +111,7 @@ CHOICES = {
     "data.recipe": tuple(RECIPES),
     "data.target": ("clean", "rain_free"),
     "train.optimizer": ("adam", "soap"),
-    "train.parallel": ("jit", "pmap"),
+    "train.parallel": ("auto", "jit", "pmap"),
     "train.precision": ("auto", "float32", "bfloat16"),
     "train.remat": ("auto", "on", "off"),
 }

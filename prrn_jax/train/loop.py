@@ -13,17 +13,19 @@ import jax
 import numpy as np
 
 from prrn_jax import progress
+from prrn_jax.datasets.loader import Feed, Raw
 from prrn_jax.errors import UserError
 from prrn_jax.infer.weights import FILE_NAME, Weights, load_weights, save_weights
 from prrn_jax.model.functional import prrn
 from prrn_jax.runtime import on_stop_signals
 from prrn_jax.train import folder
+from prrn_jax.train.backend import from_first_host, on_any_host, start_backend
 from prrn_jax.train.checkpoints import Checkpoints
 from prrn_jax.train.config import Config
-from prrn_jax.train.devices import Devices, from_first_host, on_any_host, start_backend
+from prrn_jax.train.devices import Devices, find_devices
 from prrn_jax.train.feeds import Feeds, open_feeds
-from prrn_jax.train.planning import plan
-from prrn_jax.train.step import State, initial_state, make_step
+from prrn_jax.train.planning import Stepper, fitting_steppers, new_stepper, out_of_memory
+from prrn_jax.train.step import Execution, State, initial_state
 from prrn_jax.train.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -49,11 +51,20 @@ class _Recorder:
     def __init__(self, config: Config, workdir: Path, feeds: Feeds, weights: Weights, state: State) -> None:
         self._config, self._workdir, self._weights = config, workdir, weights
         self._checkpoints = Checkpoints(workdir / "checkpoints")
+        self._validator = Validator(feeds.validation, config.model)
+        self.summary = ""
+        self._open(state)
+
+    def _open(self, state: State) -> None:
         self.start, notes = self._checkpoints.restore(state) or (state, {})
         self._sums: dict[str, float] = notes.get("sums", {})  # since the last line of metrics.jsonl
-        self._validator = Validator(feeds.validation, config.model)
-        self._journal = folder.Journal(workdir, int(self.start.step))
-        self.summary = ""
+        self._journal = folder.Journal(self._workdir, int(self.start.step))
+
+    def rewind(self) -> State:
+        """Go back to the newest checkpoint."""
+        self.close()
+        self._open(self.start)
+        return self.start
 
     def _due(self, step: int, every: int) -> bool:
         return step % every == 0 or step == self._config.steps
@@ -109,28 +120,29 @@ def _require_finite(step: int, metrics: dict[str, float], state: State | None) -
         )
 
 
-def _run(config: Config, devices: Devices, feeds: Feeds, start: State, recorder: _Recorder | None) -> int:
-    execution = plan(config, devices.all[0], devices.share)
+def _announce(devices: Devices, execution: Execution, state: State) -> None:
+    notes = {"rematerialised": execution.remat, "with fused attention": execution.kernels.attention == "cudnn"}
     log.info(
-        "%d x %s on %d host(s), under %s, in %s%s; each takes %d crop(s) in %d micro-batch(es). %s parameters.",
-        len(devices.all), devices.all[0].device_kind, jax.process_count(), config.train.parallel, execution.dtype,
-        ", rematerialised" * execution.remat + ", with fused attention" * execution.fused,
+        "%d x %s on %d host(s), under %s, in %s; each takes %d crop(s) in %d micro-batch(es). %s parameters.",
+        len(devices.all), devices.all[0].device_kind, jax.process_count(), devices.parallel,
+        ", ".join([execution.dtype, *(note for note, used in notes.items() if used)]),
         devices.share, execution.micro_batches,
-        f"{sum(x.size for x in start.params.values()):,}",
+        f"{sum(x.size for x in state.params.values()):,}",
     )  # fmt: skip
-    finish, update = devices.map_batch(feeds.train.finish), devices.map_step(make_step(config, execution))
-    first, state = int(start.step), devices.replicate(start)
+
+
+def _take_steps(config: Config, stepper: Stepper, loaded: Iterator[Raw], first: int, recorder: _Recorder | None) -> int:
     every = config.train.validate_every, config.train.checkpoint_every
-    batches = (finish(devices.split(raw)) for raw in feeds.train.batches(range(first, config.steps), devices.slots))
+    batches = map(stepper.load, loaded)
     batch, began = next(batches), 0.0
     with _stop_requests() as signals, progress.bar(config.stage, config.steps, done=first) as advance:
         for step in range(first + 1, config.steps + 1):
-            state, results = update(state, batch)
+            wait_for_metrics = stepper.advance(batch)
             batch = next(batches, None)  # queued behind the step, so that the device has work while we log
-            metrics = {name: float(value) for name, value in devices.fetch(results).items()}
+            metrics = wait_for_metrics()
             stopping = on_any_host(bool(signals))
             wanted = stopping or step == config.steps or any(step % n == 0 for n in every)
-            snapshot = devices.fetch(state) if wanted else None
+            snapshot = stepper.state() if wanted else None
             _require_finite(step, metrics, snapshot)
             if step == first + 2:  # the first step also compiles
                 pace = time.monotonic() - began
@@ -151,10 +163,32 @@ def _run(config: Config, devices: Devices, feeds: Feeds, start: State, recorder:
     return 0
 
 
+def _run(config: Config, devices: Devices, feed: Feed, state: State, recorder: _Recorder | None) -> int:
+    """Train from `state`. If a device runs out of memory after all, go on from the last checkpoint in a leaner way."""
+    (like,) = feed.batches(range(1), devices.slots)
+    steppers = fitting_steppers(
+        config, devices, lambda way: new_stepper(config, devices, way, state, feed.finish, like)
+    )
+    while True:
+        execution, stepper = next(steppers)
+        _announce(devices, execution, state)
+        try:
+            with closing(feed.batches(range(int(state.step), config.steps), devices.slots)) as loaded:
+                return _take_steps(config, stepper, loaded, int(state.step), recorder)
+        except Exception as error:
+            if not out_of_memory(error):
+                raise
+        if recorder is None or jax.process_count() > 1:  # the other hosts can't be told
+            raise UserError("The device ran out of memory. Run this again with a smaller --config.train.micro_batch.")
+        del stepper
+        state = recorder.rewind()
+        log.warning("The device ran out of memory. Going on from step %d in a leaner way.", state.step)
+
+
 def train(config: Config, workdir: Path) -> int:
     """Train in `workdir`, from its newest checkpoint if it has one. Returns 0, or 128 + the signal that stopped it."""
     start_backend(config)
-    devices, first_host = Devices(config), jax.process_index() == 0
+    devices, first_host = find_devices(config.train), jax.process_index() == 0
     with ExitStack() as stack:
         asked, recorder = config, None
         if first_host:
@@ -188,4 +222,4 @@ def train(config: Config, workdir: Path) -> int:
             workdir,
             state.step,
         )
-        return _run(config, devices, feeds, state, recorder)
+        return _run(config, devices, replace(feeds.train, total_slots=devices.total_slots), state, recorder)

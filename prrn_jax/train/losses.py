@@ -9,24 +9,31 @@ from prrn_jax.model.blocks import Codes
 from prrn_jax.train.config import Loss
 
 Distributions = Float[Array, "branches c"]
-_PLAIN_RAIN = 0.04  # a change of ten grey levels counts as rain in full
+CropWeights = Float[Array, " b"] | None
+PLAIN_RAIN = 0.04  # a change of ten grey levels counts as rain in full
 
 
-def reconstruction_loss(output: Images, target: Images, weights: Loss, *, rainy: Images) -> Scalar:
+def _mean_over_crops(values: Array, crop_weights: CropWeights) -> Array:
+    return values.mean(0) if crop_weights is None else (values.T * crop_weights).T.mean(0)
+
+
+def reconstruction_loss(
+    output: Images, target: Images, weights: Loss, *, rainy: Images, crop_weights: CropWeights = None
+) -> Scalar:
     """1 - SSIM (eq. 8). Our optional logarithmic term makes faint rain count as much as heavy rain."""
     loss = 1 - ssim(output, target)
     if weights.log_mse:
         # Both weights make a model bolder where it is unsure: `leftover` since rain is brighter than its ground.
         error = jnp.where(output > target, weights.leftover, 1) * (output - target) ** 2
-        wet = jnp.minimum(jnp.abs((rainy - target).mean(-1, keepdims=True)) / _PLAIN_RAIN, 1)
+        wet = jnp.minimum(jnp.abs((rainy - target).mean(-1, keepdims=True)) / PLAIN_RAIN, 1)
         error *= 1 + (weights.rain_weight - 1) * wet
         loss += weights.log_mse * jnp.log1p(error.mean((-3, -2, -1)) / weights.log_mse_floor)
-    return loss.mean()
+    return _mean_over_crops(loss, crop_weights)
 
 
-def code_distributions(codes: Codes) -> Distributions:
+def code_distributions(codes: Codes, crop_weights: CropWeights = None) -> Distributions:
     """Each branch's softmax over channels, averaged over the batch."""
-    return jax.nn.softmax(codes).mean(0)
+    return _mean_over_crops(jax.nn.softmax(codes), crop_weights)
 
 
 def alignment_loss(real: Distributions, synthetic: Distributions) -> Scalar:

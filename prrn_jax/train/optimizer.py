@@ -1,6 +1,7 @@
 """The learning rate and the optimisers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,12 +35,21 @@ def _kernels(params: Params) -> dict[str, bool]:
     return {name: name.endswith("kernel") for name in params}
 
 
+def _clip_by_given_norm(limit: float) -> optax.GradientTransformationExtraArgs:
+    """Optax's `clip_by_global_norm`, for a device that updates only some parameters and is told the `norm` of all."""
+
+    def update(updates: Any, state: Any, params: Any = None, **given: Any) -> tuple[Any, Any]:
+        return optax.tree.scale(limit / jnp.maximum(given["norm"], limit), updates), state
+
+    return optax.GradientTransformationExtraArgs(optax.init_empty_state, update)
+
+
 def optimizer(config: Config) -> optax.GradientTransformation:
     """Adam with default settings, as in the paper, or SOAP on clipped gradients."""
     direction = optax.scale_by_adam()
     if config.train.optimizer == "soap":
         loss_scale = config.loss.fidelity if config.stage == "student" else 1.0
-        direction = optax.chain(optax.clip_by_global_norm(loss_scale), scale_by_soap())
+        direction = optax.chain(_clip_by_given_norm(loss_scale), scale_by_soap())
     return optax.chain(
         direction,
         optax.add_decayed_weights(config.train.weight_decay, _kernels),

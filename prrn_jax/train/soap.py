@@ -1,6 +1,7 @@
 """SOAP (Vyas et al. 2024): Adam in the eigenbasis of the gradients' covariances.
 
-A kernel is taken as taps x inputs x outputs, with a basis for each axis, so all the matrices are small.
+A kernel is taken as taps x inputs x outputs, with a basis for each axis, so all the matrices are small. Their
+products ask for full float32, which an accelerator would otherwise round to fewer bits.
 """
 
 from typing import Any, NamedTuple
@@ -8,6 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+
+B1, B2 = 0.95, 0.99
+REFRESH = 20  # steps
 
 
 class SoapState(NamedTuple):
@@ -27,20 +31,22 @@ def _tensor(x: jax.Array) -> jax.Array:
 
 def _rotate(x: jax.Array, bases: list[jax.Array], *, back: bool = False) -> jax.Array:
     for basis in bases:  # each product moves its axis to the end
-        x = jnp.tensordot(x, basis, (0, int(back)))
+        x = jnp.tensordot(x, basis, (0, int(back)), precision="highest")
     return x
 
 
 def _covariance(x: jax.Array, axis: int) -> jax.Array:
     others = [other for other in range(x.ndim) if other != axis]
-    return jnp.tensordot(x, x, (others, others))
+    return jnp.tensordot(x, x, (others, others), precision="highest")
 
 
-def _eigenbasis(covariance: jax.Array) -> jax.Array:
-    return jnp.linalg.eigh(covariance / (jnp.trace(covariance) + 1e-30) + 1e-9 * jnp.eye(len(covariance)))[1]
+def _eigenbasis(covariance: jax.Array, last: jax.Array) -> jax.Array:
+    """The `last` one stays where the solver fails, as a GPU's can on a matrix of low rank."""
+    basis = jnp.linalg.eigh(covariance / (jnp.trace(covariance) + 1e-30) + 1e-9 * jnp.eye(len(covariance)))[1]
+    return jnp.where(jnp.isfinite(basis).all(), basis, last)
 
 
-def scale_by_soap(b1: float = 0.95, b2: float = 0.99, refresh: int = 20) -> optax.GradientTransformation:
+def scale_by_soap(b1: float = B1, b2: float = B2, refresh: int = REFRESH) -> optax.GradientTransformation:
     """The bases are computed again at each of the first steps, and then every `refresh` steps."""
 
     def init(params: Any) -> SoapState:
@@ -53,7 +59,7 @@ def scale_by_soap(b1: float = 0.95, b2: float = 0.99, refresh: int = 20) -> opta
         latest = jax.tree.map(lambda g, old: [_covariance(g, axis) for axis in range(len(old))], grads, state.bases)
         covariances = optax.tree.update_moment(latest, state.covariances, b2, 1)
         due = (step % refresh == 0) | (step < refresh // 2)
-        bases = jax.lax.cond(due, lambda: jax.tree.map(_eigenbasis, covariances), lambda: state.bases)
+        bases = jax.lax.cond(due, lambda: jax.tree.map(_eigenbasis, covariances, state.bases), lambda: state.bases)
         momentum = optax.tree.update_moment(grads, state.momentum, b1, 1)
         power = optax.tree.update_moment(jax.tree.map(_rotate, grads, bases), state.power, b2, 2)
 

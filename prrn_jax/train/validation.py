@@ -12,6 +12,7 @@ from prrn_jax.media.sheets import contact_sheet
 from prrn_jax.metrics.fidelity import psnr, ssim
 from prrn_jax.metrics.scores import PSNR_CAP
 from prrn_jax.model.functional import Params, prrn
+from prrn_jax.model.kernels import kernels_for
 from prrn_jax.model.shape import ModelShape
 
 _BATCH = 4
@@ -19,7 +20,8 @@ _BATCH = 4
 
 @jax.jit(static_argnames="shape")
 def _score(shape: ModelShape, params: Params, rainy: jax.Array, target: jax.Array) -> tuple[jax.Array, dict]:
-    output = jnp.clip(prrn(shape).bind(params)(rainy)[0], 0, 1)
+    kernels = replace(kernels_for(jax.default_backend()), winograd=False)  # which compiles sooner
+    output = jnp.clip(prrn(shape).bind(params, kernels)(rainy)[0], 0, 1)
     return output, {
         "val_psnr": jnp.minimum(psnr(output, target), PSNR_CAP),
         "val_ssim": ssim(output, target),

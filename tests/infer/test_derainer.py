@@ -10,8 +10,9 @@ from helpers import MINI, finish, photo, random_weights, start
 from PIL import Image
 
 import prrn_jax
+from prrn_jax.cores import Program, core_devices
 from prrn_jax.errors import UserError
-from prrn_jax.infer import derainer, tiling
+from prrn_jax.infer import derainer, tiling, workers
 from prrn_jax.infer.dehaze import Steadier
 from prrn_jax.infer.weights import SHIPPED, load_weights, save_weights
 from prrn_jax.media.pixels import from_float, to_float
@@ -104,6 +105,39 @@ def test_tiles_cover_any_length_in_a_few_sizes(preset):
         tiles = tiling.spans(length, preset, sides)
         assert [0, *(tile.keep.stop for tile in tiles)] == [*(tile.keep.start for tile in tiles), length]
         assert all(tile.size in sides and tile.start % preset.grid == 0 for tile in tiles)
+
+
+@pytest.mark.parametrize("workers", [2, 4])
+def test_halved_tiles_cover_the_picture_and_need_no_new_sizes_for_each_picture(workers):
+    sides, seen = tiling.tile_sides(shape.SMALL), set()
+    for size in np.random.default_rng(0).integers(1, 1500, (300, 2)).tolist():
+        places = tiling.tiles(size, shape.SMALL, sides, workers=workers)
+        assert sum(len(range(size[0])[y.keep]) * len(range(size[1])[x.keep]) for y, x in places) == size[0] * size[1]
+        assert len(places) > 1 or max(size) <= 800
+        seen |= {span.size for place in places for span in place}
+    assert len(seen) <= 6
+
+
+def test_a_tile_to_a_core_gives_the_whole_picture(monkeypatch):
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "_SMALL_TILE", 0)
+    model = derainer.Derainer(random_weights(replace(MINI, widths=(32, 8))), sides=[32, 768])
+    pictures = [to_float(photo(n, 30, 700)) for n in range(3)]
+    expected = model.apply(np.stack(pictures))
+    np.testing.assert_allclose(model(pictures[0]), expected[0], atol=2e-5)
+    np.testing.assert_allclose(list(model.each(iter(pictures))), expected, atol=2e-5)
+
+
+def test_a_program_is_copied_to_each_core_where_no_cache_holds_it():
+    cache = jax.config.values["jax_compilation_cache_dir"]
+    jax.config.update("jax_compilation_cache_dir", None)
+    try:
+        program = Program(lambda x: 2 * x, core_devices(3), np.zeros(4, np.float32))
+    finally:
+        jax.config.update("jax_compilation_cache_dir", cache)
+    for device in core_devices(3):
+        result = program(device, np.arange(4, dtype=np.float32))
+        assert (result.tolist(), result.device) == ([0, 2, 4, 6], device)
 
 
 def test_dehazing_burns_out_nothing(model):

@@ -9,6 +9,7 @@ from prrn_jax.errors import UserError
 from prrn_jax.model import shape, winograd
 from prrn_jax.model.attention import WindowAttention
 from prrn_jax.model.functional import Blueprint, prrn
+from prrn_jax.model.kernels import CPU, CPU_COMPILER_OPTIONS, PLAIN
 
 
 def plain_attention(x, params, heads, window, shift):
@@ -26,7 +27,8 @@ def plain_attention(x, params, heads, window, shift):
 
 @pytest.mark.parametrize(("window", "height", "width"), [(4, 8, 12), (4, 4, 4), (16, 32, 48)])
 @pytest.mark.parametrize("shifted", [False, True])
-def test_window_attention_is_masked_attention(window, height, width, shifted):
+@pytest.mark.parametrize("kernels", [PLAIN, CPU], ids=["plain", "cpu"])
+def test_window_attention_is_masked_attention(window, height, width, shifted, kernels):
     blueprint = Blueprint(lambda rng: WindowAttention(8, heads=2, window=window, shifted=shifted, rng=rng))
     params = shaken(blueprint.init(0), amount=0.3)
     x, direction = np.random.default_rng(0).normal(size=(2, 1, height, width, 8)).astype(np.float32)
@@ -36,7 +38,7 @@ def test_window_attention_is_masked_attention(window, height, width, shifted):
 
     @jax.jit
     def run(params, x):
-        output, pullback = jax.vjp(lambda params, x: blueprint.bind(params)(x), params, x)
+        output, pullback = jax.vjp(lambda params, x: blueprint.bind(params, kernels)(x), params, x)
         return output, pullback(direction)
 
     output, (by_params, by_x) = run(params, x)
@@ -50,16 +52,19 @@ def test_window_attention_is_masked_attention(window, height, width, shifted):
     assert slope == pytest.approx(((ends[0] - ends[1]) * direction).sum() / 2e-5, rel=2e-3)
 
 
-@pytest.mark.parametrize(("size", "inputs"), [(3, 5), (3, 48), (5, 6), (7, 48)])
-def test_winograd_equals_direct_convolution(size, inputs):
+@pytest.mark.parametrize(
+    ("size", "inputs", "sides"),
+    [(3, 5, (2, 8, 12)), (3, 48, (3, 24, 160)), (3, 48, (1, 4, 4)), (5, 6, (2, 8, 12)), (7, 48, (2, 8, 400))],
+)
+def test_winograd_equals_direct_convolution(size, inputs, sides):
     rng = np.random.default_rng(0)
     x, kernel, cotangent = (
-        rng.standard_normal(s, np.float32) for s in ((2, 8, 12, inputs), (size, size, inputs, 7), (2, 8, 12, 7))
+        rng.standard_normal(s, np.float32) for s in ((*sides, inputs), (size, size, inputs, 7), (*sides, 7))
     )
 
     def everything(convolve):
         output, pullback = jax.vjp(convolve, x, kernel)
-        return output, *pullback(cotangent)
+        return convolve(x, kernel), output, *pullback(cotangent)
 
     for fast, plain in zip(
         *jax.jit(lambda: (everything(winograd.convolve), everything(winograd.direct)))(), strict=True
@@ -73,6 +78,22 @@ def test_any_size_goes_through(preset, size):
     images = jax.ShapeDtypeStruct((2, *size, 3), np.float32)
     output, codes = jax.eval_shape(prrn(preset).bind(prrn(preset).init(0)), images)
     assert (output.shape, codes.shape) == (images.shape, (2, 4, preset.miam_width))
+
+
+def test_the_cpus_kernels_give_the_same_network_and_gradient():
+    params, images = random_weights().params, np.random.default_rng(0).random((2, 16, 24, 3), np.float32)
+
+    def results(kernels):
+        def energy(params):
+            return (prrn(MINI).bind(params, kernels)(images, extent=np.array([8, 16]))[0][:, :8, :16] ** 2).sum()
+
+        return jax.jit(jax.value_and_grad(energy), compiler_options=CPU_COMPILER_OPTIONS)(params)
+
+    jax.tree.map(
+        lambda fast, plain: np.testing.assert_allclose(fast, plain, atol=1e-3 * np.abs(plain).max() + 1e-5),
+        results(CPU),
+        results(PLAIN),
+    )
 
 
 def test_paper_preset_has_the_papers_structure():

@@ -1,14 +1,18 @@
 import json
 import sys
+from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
-from helpers import QUICK, ROOT, finish, flags, photo, random_weights, save_photos, start
+from helpers import MINI, QUICK, ROOT, finish, flags, photo, random_weights, save_photos, start
 
+from prrn_jax.datasets.loader import Batch
 from prrn_jax.infer.weights import load_weights
 from prrn_jax.model import shape
 from prrn_jax.model.functional import prrn
+from prrn_jax.train.overrides import load_config
+from prrn_jax.train.step import AXIS, Execution, initial_state, make_step
 
 sys.path.insert(0, str(ROOT / "tools"))
 import real_video
@@ -50,6 +54,29 @@ def test_the_torch_twin_is_the_same_network(preset):
 
 
 @pytest.mark.slow
+def test_the_torch_twin_takes_the_same_step():
+    torch = pytest.importorskip("torch", reason="needs the bench extra")
+    from torch_training import Trainer
+    from torch_twin import Twin
+
+    config = load_config("teacher:small", {"train.warmup": 0})
+    config, params = replace(config, model=MINI), random_weights().params
+    rainy, target = (np.stack([photo(n + k, 32, 32) for n in range(2)]) / np.float32(255) for k in (0, 2))
+    twin = Trainer(Twin(MINI, params), config)
+    twin.steps = 11  # past the first bases, which are those of low-rank matrices and so are left to rounding
+    state = jax.tree.map(lambda x: x if x.ndim else x + 11, initial_state(config, params))
+    step = jax.jit(jax.vmap(make_step(config, Execution()), (None, 0), None, axis_name=AXIS))
+    ours, theirs = [], []
+    for _ in range(12):
+        state, metrics = step(state, Batch(rainy[None], target[None]))
+        ours.append(metrics["loss"])
+        theirs.append(twin.step(*(torch.from_numpy(x).permute(0, 3, 1, 2) for x in (rainy, target)), micro_batch=1))
+    assert ours[8] < 0.99 * ours[0]
+    np.testing.assert_allclose(theirs[:9], ours[:9], rtol=1e-3)
+    np.testing.assert_allclose(theirs, ours, rtol=5e-3)
+
+
+@pytest.mark.slow
 def test_the_release_tool_trains_both_stages_and_the_atmosphere(photos, real_photos, tmp_path):
     steps = ["--teacher-steps=3", "--student-steps=2", "--atmosphere-steps=20"]
     settings = flags(QUICK | {"model.miam_level": 0, "data.scenes": 2})
@@ -71,6 +98,8 @@ def test_the_release_tool_trains_both_stages_and_the_atmosphere(photos, real_pho
     weights = load_weights(output)
     assert np.abs(weights.atmosphere["thickness.kernel"]).max() > 0
     np.testing.assert_equal(weights.params, load_weights(tmp_path / "student").params)
+    again = start(ROOT / "tools/train_release.py", photos, "--real-dir", real_photos, "-o", output)
+    assert "--overwrite" in finish(again, 1)
 
 
 @pytest.mark.slow

@@ -1,11 +1,13 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import socket
 import time
 
+import jax
 import numpy as np
 import pytest
 from helpers import QUICK, ROOT, finish, flags, metrics, save_photos, start
@@ -120,6 +122,39 @@ def test_a_full_disk_leaves_the_last_checkpoint(prrn, command, run, monkeypatch)
         patch.setattr(checkpoints.ocp.Checkpointer, "save", full)
         assert "disk is full" in prrn("train", *command(run, train__steps=30), status=1).err
     assert "at step 12" in prrn("train", *command(run, train__steps=30)).err
+
+
+def test_a_device_that_runs_out_of_memory_goes_on_with_smaller_micro_batches(
+    prrn, command, finished, tmp_path, monkeypatch
+):
+    failures = {6}
+
+    def fail_once(step, *_):
+        if step in failures:
+            raise jax.errors.JaxRuntimeError(f"RESOURCE_EXHAUSTED: Out of memory at step {failures.pop()}")
+
+    monkeypatch.setattr(loop, "_require_finite", fail_once)
+    printed = prrn("train", *command(tmp_path)).err
+    assert re.search(r"in 1 micro-batch.*from step 4.*in 2 micro-batch", printed, re.S)
+    for line, expected in zip(metrics(tmp_path), metrics(finished), strict=True):
+        assert line == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_cores_resume_bit_for_bit(prrn, command, tmp_path):
+    settings = {"train__devices": 2, "train__milestones": 5, "train__optimizer": "soap", "train__average": 0.9}
+    assert "under cores" in prrn("train", *command(tmp_path / "whole", **settings)).err
+    shutil.copytree(tmp_path / "whole", tmp_path / "resumed", ignore=shutil.ignore_patterns("12", "weights.*"))
+    assert "at step 8" in prrn("train", *command(tmp_path / "resumed", **settings)).err
+    assert_identical(tmp_path / "resumed", tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_the_papers_batch_of_12_trains_the_same_on_eight_devices(prrn, command, tmp_path):
+    settings = {"data__pairs": 12, "train__steps": 3}
+    prrn("train", *command(tmp_path / "one", "teacher", **settings))
+    eight = command(tmp_path / "eight", "teacher", train__devices=0, train__parallel="jit", **settings)
+    assert "12 does not divide among 8 devices. It stays 12" in finish(start(ROOT / "run.py", *eight, devices=8))
+    assert metrics(tmp_path / "eight") == [pytest.approx(line, rel=1e-4) for line in metrics(tmp_path / "one")]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(prrn, command, tmp_path):

@@ -9,15 +9,13 @@ from scipy.special import rel_entr, softmax
 from skimage.metrics import structural_similarity
 
 from prrn_jax.datasets.loader import Batch
-from prrn_jax.errors import UserError
 from prrn_jax.model.functional import prrn
 from prrn_jax.model.shape import TINY
 from prrn_jax.train import losses, optimizer
 from prrn_jax.train import step as steps
 from prrn_jax.train.config import Config, Loss, Train
-from prrn_jax.train.devices import Devices
-from prrn_jax.train.overrides import load_config
-from prrn_jax.train.planning import plan
+from prrn_jax.train.devices import find_devices
+from prrn_jax.train.planning import new_stepper
 from prrn_jax.train.soap import scale_by_soap
 
 SHAPE = replace(TINY, levels=(0,), widths=(8,), miam_width=8)
@@ -102,59 +100,49 @@ def reference():
     return float(value), grads
 
 
+def stepper_for(config, execution, state=None):
+    """A stepper, and BATCH on its devices, filled up as the loader would."""
+    devices = find_devices(config.train)
+    spare = devices.total_slots - len(BATCH.input)
+    loaded = jax.tree.map(lambda x: np.concatenate([x, 1 - x[:spare]]), BATCH)
+    if spare:
+        loaded = loaded._replace(weight=np.float32([devices.total_slots / 8] * 8 + [0] * spare))
+    state = state or steps.initial_state(config, prrn(SHAPE).init(0))
+    stepper = new_stepper(config, devices, execution, state, lambda batch: batch, loaded)
+    return stepper, stepper.load(loaded)
+
+
 @pytest.mark.parametrize(
     ("parallel", "count", "execution"),
     [
         ("jit", 1, steps.Execution()),
-        ("jit", 4, steps.Execution()),
+        ("jit", 3, steps.Execution()),
         ("pmap", 4, steps.Execution()),
         ("jit", 2, steps.Execution(micro_batches=2, remat=True)),
+        ("auto", 3, steps.Execution(micro_batches=3)),
     ],
 )
 def test_devices_and_micro_batches_agree(monkeypatch, parallel, count, execution):
     monkeypatch.setattr(steps, "optimizer", lambda config: optax.sgd(1.0))  # so that the update is the gradient
     config = replace(STUDENT, train=replace(STUDENT.train, parallel=parallel, devices=count))
-    devices, params = Devices(config), prrn(SHAPE).init(0)
-    update = devices.map_step(steps.make_step(config, execution))
-    state, metrics = devices.fetch(update(devices.replicate(steps.initial_state(config, params)), devices.split(BATCH)))
+    stepper, batch = stepper_for(config, execution)
+    metrics, params = stepper.advance(batch)(), prrn(SHAPE).init(0)
     value, grads = reference()
-    assert metrics["loss"] == pytest.approx(value, rel=1e-4)
-    for name, grad in grads.items():  # the weight of 1000 magnifies float32's rounding to several 1e-6
-        np.testing.assert_allclose(params[name] - state.params[name], grad, atol=1e-4 * np.abs(grad).max() + 2e-5)
-
-
-def test_a_batch_that_does_not_divide_is_refused():
-    with pytest.raises(UserError, match="6 can't be divided among 4"):
-        Devices(Config(train=Train(batch_size=6)))
-    with pytest.raises(UserError, match="micro_batch"):
-        plan(Config(model=SHAPE, train=Train(micro_batch=3)), jax.devices()[0], 4)
-
-
-class Gpu:
-    platform, compute_capability = "gpu", "8.9"
-
-    def __init__(self, gigabytes):
-        self.memory_stats = lambda: {"bytes_limit": gigabytes * 2**30}
-
-
-def test_the_plan_fits_the_device():
-    config = Config(model=replace(Config().model, levels=(0,)))
-    assert plan(config, Gpu(80), 12) == steps.Execution(1, "bfloat16", False)
-    assert plan(config, Gpu(3), 12).micro_batches > 1
-    assert plan(config, Gpu(0.1), 12) == steps.Execution(12, "bfloat16", True)
-    assert plan(config, jax.devices()[0], 12).dtype == "float32"
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_step_lowers_for_accelerators(monkeypatch, platform):
-    monkeypatch.setattr(jax, "default_backend", lambda: {"cuda": "gpu"}.get(platform, platform))
-    config = replace(load_config("teacher:small"), stage="student")
-    step = jax.vmap(steps.make_step(config, steps.Execution(1, "bfloat16", True)), (None, 0), axis_name=steps.AXIS)
-    params = prrn(config.model).init(0)
-    state = steps.State(np.int32(0), params, jax.eval_shape(optimizer.optimizer(config).init, params), params)
-    images = jax.ShapeDtypeStruct((1, 2, 32, 32, 3), np.float32)
-    exported = jax.export.export(jax.jit(lambda *a: jax.tree.leaves(step(*a))), platforms=[platform])(
-        state, Batch(*[images] * 3)
+    assert (metrics["loss"], metrics["gradient_norm"]) == pytest.approx(
+        (value, float(optax.tree.norm(grads))), rel=1e-4
     )
-    assert "bf16" in exported.mlir_module()
-    assert {str(value.dtype) for value in exported.out_avals} == {"float32", "int32"}
+    for name, after in stepper.state().params.items():  # the weight of 1000 magnifies rounding to several 1e-6
+        np.testing.assert_allclose(params[name] - after, grads[name], atol=1e-4 * np.abs(grads[name]).max() + 2e-5)
+
+
+def test_soap_shared_among_cores_is_soap():
+    train = Train(batch_size=8, steps=100, optimizer="soap", average=0.9, weight_decay=0.1, devices=2)
+    config, states = replace(STUDENT, train=train), []
+    # Under way, since at the start a basis of a low-rank matrix, or the sign of a zero gradient, is left to rounding.
+    start = steps.initial_state(config, prrn(SHAPE).init(0))
+    start = jax.tree.map(lambda x: x + np.float32(1e-3) if x.ndim else x + 11, start)
+    for parallel in ("auto", "jit"):
+        stepper, batch = stepper_for(replace(config, train=replace(train, parallel=parallel)), steps.Execution(), start)
+        assert stepper.advance(batch)()["gradient_norm"] > config.loss.fidelity  # and so is clipped
+        states.append(stepper.state())
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3 * np.abs(b).max() + 1e-7), *states)
