@@ -18,10 +18,12 @@ class ConsoleHandler(logging.Handler):
     """Prints messages above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print one message as plain text."""
         console.print(printable(record.getMessage()))
 
 
 def duration(seconds: float) -> str:
+    """A time in the largest unit of which it has two."""
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"

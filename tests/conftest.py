@@ -19,7 +19,7 @@ os.environ.pop("PRRN_BRISQUE_MODEL", None)
 from helpers import random_weights, save_photos  # noqa: E402
 
 from prrn_jax.cli.main import main  # noqa: E402
-from prrn_jax.infer.weights import save_weights  # noqa: E402
+from prrn_jax.weights import save_weights  # noqa: E402
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def real_photos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def weights_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "mini.safetensors"
-    save_weights(path, random_weights(air=True))
+    save_weights(path, random_weights(atmosphere=True))
     return path
 
 

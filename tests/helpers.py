@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
@@ -12,10 +12,9 @@ import numpy as np
 from PIL import Image
 
 from prrn_jax.degrade import RECIPES
-from prrn_jax.infer.weights import Weights
-from prrn_jax.model import atmosphere
-from prrn_jax.model.functional import prrn
+from prrn_jax.model.architectures import find_network
 from prrn_jax.model.shape import ModelShape
+from prrn_jax.weights import Part, Weights
 
 ROOT = Path(__file__).parents[1]
 # Every feature of `small`, at a size that compiles quickly.
@@ -67,9 +66,20 @@ def shaken(params, seed=0, amount=0.05):
     return {name: (value + amount * rng.normal(size=value.shape)).astype(np.float32) for name, value in params.items()}
 
 
-def random_weights(shape=MINI, seed=0, *, air=False, **fields):
-    weights = Weights(shape, shaken(prrn(shape).init(seed), seed), RECIPES["wide"], "rain_free", **fields)
-    return replace(weights, atmosphere=shaken(atmosphere.blueprint().init(0), amount=0.02)) if air else weights
+def prrn_of(shape):
+    return find_network("prrn", asdict(shape))
+
+
+def random_params(shape=MINI, seed=0):
+    return shaken(prrn_of(shape).init(seed), seed)
+
+
+def random_weights(shape=MINI, seed=0, *, atmosphere=False, fingerprints=()):
+    trained_on = {"recipe": asdict(RECIPES["wide"]), "target": "rain_free"}
+    parts = {"streaks": Part("prrn", asdict(shape), random_params(shape, seed), trained_on)}
+    if atmosphere:
+        parts["atmosphere"] = Part("atmosphere", {}, shaken(find_network("atmosphere").init(0), amount=0.02))
+    return Weights(parts, fingerprints)
 
 
 def flags(overrides):

@@ -29,9 +29,9 @@ from prrn_jax.evaluate.summary import protocol
 from prrn_jax.media.writing import refuse_existing, write_file
 from prrn_jax.metrics.scores import PSNR_CAP
 from prrn_jax.runtime import cache_compilations
-from prrn_jax.train.folder import is_run
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config, parse_overrides
+from prrn_jax.train.workdir import is_run
 
 RATE, LATE_RATE = 1.5e-3, 3e-4  # the student's rate is a fifth of the teacher's, as in the paper
 COMMON = {
@@ -107,6 +107,7 @@ def spread_table(reports: list[dict[str, Any]]) -> tables.Table:
 
 
 def main() -> None:
+    """Train what is not yet trained, score it, and print the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data_dir", type=Path, help="holds DDN-SIRR and the paired sets, as for `prrn evaluate`")
     parser.add_argument("--clean-dir", required=True, help="clean photos")

@@ -91,6 +91,7 @@ def race(
 
 
 def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]) -> None:
+    """Race a preset's training step, then its inference."""
     config = load_config(f"teacher:{preset}", {"train.precision": args.precision} | overrides)
     micro_batch = args.torch_micro_batch or (1 if preset == "paper" else config.train.batch_size)
     twin = partial(cases.torch_step, config, micro_batch=micro_batch)
@@ -125,6 +126,7 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
 
 
 def time_loading(rounds: int, overrides: dict[str, str]) -> None:
+    """Time the stored pairs of `paper` and the fresh rain of `small`."""
     stored, fresh = (
         partial(cases.loading, load_config(f"teacher:{name}", overrides), crops=_CROPS) for name in ("paper", "small")
     )
@@ -137,6 +139,7 @@ def time_loading(rounds: int, overrides: dict[str, str]) -> None:
 
 
 def time_derain(rounds: int) -> None:
+    """Race `prrn derain` with PReNet's layers."""
     ours, theirs = f"prrn derain, {cases.FOLDER_SIZE} files", "PReNet's layers, 1 picture"
     with tempfile.TemporaryDirectory() as folder:
         contestants = {
@@ -148,6 +151,7 @@ def time_derain(rounds: int) -> None:
 
 
 def main() -> None:
+    """Run the chosen parts."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--rounds", type=positive, default=3)

@@ -3,6 +3,8 @@
 import itertools
 import os
 from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +13,23 @@ import jax.extend
 import numpy as np
 
 from prrn_jax.cores import core_devices, cpu_alone
-from prrn_jax.datasets.loader import Batch
-from prrn_jax.degrade import Recipe
 from prrn_jax.infer.derainer import Derainer
-from prrn_jax.infer.weights import Weights
-from prrn_jax.model.functional import prrn
+from prrn_jax.model.architectures import find_network
+from prrn_jax.model.network import Network
 from prrn_jax.model.shape import ModelShape
 from prrn_jax.runtime import cores
+from prrn_jax.sources.feed import Batch
 from prrn_jax.train.config import Config
+from prrn_jax.weights import STREAKS, Part, Weights
 
 Work = Callable[[], Any]
 PHOTO = (720, 1280)
 FOLDER_SIZE = 8
 MATRIX_SIDE = 1024
+
+
+def _prrn(shape: ModelShape) -> Network:
+    return find_network("prrn", asdict(shape))
 
 
 def _pictures(*shape: int) -> np.ndarray:
@@ -51,14 +57,14 @@ def _stepper(config: Config, finish: Callable[[Any], Any], like: Any) -> Any:
     """What `prrn train` would step with."""
     from prrn_jax.train.backend import start_backend
     from prrn_jax.train.devices import find_devices
-    from prrn_jax.train.planning import fitting_steppers, new_stepper
-    from prrn_jax.train.step import initial_state
+    from prrn_jax.train.fitting import fitting_steppers, new_stepper
+    from prrn_jax.train.loop import learner_of
 
-    start_backend(config)
-    devices, state = find_devices(config.train), initial_state(config, prrn(config.model).init(0))
-    return next(fitting_steppers(config, devices, lambda way: new_stepper(config, devices, way, state, finish, like)))[
-        1
-    ]
+    start_backend(config.hosts, config.train)
+    devices, learner = find_devices(config.train), learner_of(config, Weights({}))
+    state = learner.initial_state(learner.network.init(0))
+    build = partial(new_stepper, devices=devices, state=state, finish=finish, like=like)
+    return next(fitting_steppers(learner, devices, config.data.crop, build))[1]
 
 
 def matrix_products() -> Work:
@@ -70,6 +76,7 @@ def matrix_products() -> Work:
 
 
 def jax_step(config: Config) -> Work:
+    """One training step on a batch that is loaded already."""
     pictures = _pictures(config.train.batch_size, config.data.crop, config.data.crop)
     loaded = Batch(pictures, 0.9 * pictures)
     stepper = _stepper(config, lambda batch: batch, loaded)
@@ -79,26 +86,28 @@ def jax_step(config: Config) -> Work:
 
 def loading(config: Config, *, crops: int, with_rain: bool = False) -> Work:
     """The host's part of loading this many crops, and perhaps the device's, with no step to hide behind."""
-    from prrn_jax.train.feeds import open_feeds
+    from prrn_jax.sources.mixture import open_feeds
 
-    feed, steps = open_feeds(config).train, crops // config.train.batch_size
-    finish, starts = jax.jit(feed.finish) if with_rain else lambda raw: raw, itertools.count(0, steps)
+    feed = open_feeds(config.data, config.rain, batch_size=config.train.batch_size, seed=config.seed).train
+    steps = crops // config.train.batch_size
+    finish, starts = jax.jit(feed.finish) if with_rain else lambda loaded: loaded, itertools.count(0, steps)
 
     def work() -> int:
         first = next(starts)
-        for raw in feed.batches(range(first, first + steps)):
-            jax.block_until_ready(finish(raw))
+        for loaded in feed.batches(range(first, first + steps)):
+            jax.block_until_ready(finish(loaded))
         return steps * config.train.batch_size
 
     return work
 
 
 def torch_step(config: Config, *, compiled: bool, micro_batch: int) -> Work:
+    """The same step in PyTorch."""
     from torch_training import Trainer
     from torch_twin import Twin
 
     _, pictures, wait = _torch(_pictures(config.train.batch_size, config.data.crop, config.data.crop))
-    model = Twin(config.model, prrn(config.model).init(0)).to(pictures.device)
+    model = Twin(config.model, _prrn(config.model).init(0)).to(pictures.device)
     for region in (*model.blocks, model.miam) if compiled else ():
         region.compile(dynamic=False)  # PyTorch's advice for repeated blocks: equal ones compile once
     trainer, targets = Trainer(model, config), 0.9 * pictures
@@ -107,7 +116,10 @@ def torch_step(config: Config, *, compiled: bool, micro_batch: int) -> Work:
 
 def jax_inference(shape: ModelShape, size: tuple[int, int]) -> Work:
     """A loaded model on one picture, with its tiling and its checks."""
-    derainer, picture = Derainer(Weights(shape, prrn(shape).init(0), Recipe(), "clean")), _pictures(*size)
+    derainer, picture = (
+        Derainer(Weights({STREAKS: Part("prrn", asdict(shape), _prrn(shape).init(0))})),
+        _pictures(*size),
+    )
     return lambda: derainer(picture)
 
 
@@ -116,7 +128,7 @@ def torch_inference(shape: ModelShape | None, size: tuple[int, int]) -> Work:
     from torch_twin import PReNetLayers, Twin
 
     torch, picture, wait = _torch(_pictures(1, *size))
-    model = (Twin(shape, prrn(shape).init(0)) if shape else PReNetLayers()).to(picture.device)
+    model = (Twin(shape, _prrn(shape).init(0)) if shape else PReNetLayers()).to(picture.device)
     return torch.inference_mode()(lambda: (model(picture), wait()))
 
 
@@ -149,7 +161,7 @@ def step_arithmetic(config: Config) -> float:
             total += inner * equation.params.get("length", 1)
         return total
 
-    model = prrn(config.model).bind(prrn(config.model).init(0))
+    model = partial(_prrn(config.model), _prrn(config.model).init(0))
     return 3 * count(
         jax.make_jaxpr(model)(_pictures(config.train.batch_size, config.data.crop, config.data.crop)).jaxpr
     )

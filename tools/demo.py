@@ -16,7 +16,7 @@ import numpy as np
 import prrn_jax
 from prrn_jax.cli.main import guarded
 from prrn_jax.cli.options import add_overwrite
-from prrn_jax.datasets.sources import rain_on, scene_sources
+from prrn_jax.datasets.clean import list_scenes, rain_on
 from prrn_jax.degrade import RECIPES
 from prrn_jax.degrade.recipe import StreakRecipe
 from prrn_jax.media.images import Picture, write_picture
@@ -24,9 +24,9 @@ from prrn_jax.media.sheets import contact_sheet
 from prrn_jax.media.writing import refuse_existing
 from prrn_jax.metrics.scores import psnr
 from prrn_jax.runtime import cache_compilations
-from prrn_jax.train.folder import is_run
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config
+from prrn_jax.train.workdir import is_run
 
 log = logging.getLogger("prrn_jax")
 # A narrow network, streaks alone and stored pairs: what two cores compile and learn in a few minutes.
@@ -49,6 +49,7 @@ SHOWER = replace(RECIPES["streaks"], streaks=StreakRecipe(1.0, (0.7, 0.9), (30.0
 
 
 def main() -> int:
+    """Run the demo, and return its exit status."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, default=Path("runs/demo"))
     add_overwrite(parser)
@@ -58,7 +59,7 @@ def main() -> int:
         refuse_existing(folder / name for name in ("shipped.png", "student.png", "rainy"))
     cache_compilations()
     teacher = load_config("teacher:small", SETTINGS | {"train.steps": 2200, "train.learning_rate": 3e-3})
-    sources = scene_sources(range(UNSEEN, UNSEEN + 10))
+    sources = list_scenes(range(UNSEEN, UNSEEN + 10))
     samples = [next(rain_on(source, SHOWER, count=1, seed=0, max_side=1024)) for source in sources]
 
     def show(name: str, weights: Path | None) -> None:

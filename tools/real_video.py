@@ -29,6 +29,7 @@ SMOOTH = 12  # ground is smooth where the median varies less than this over 7x7 
 
 
 def grey(rgb: np.ndarray) -> np.ndarray:
+    """Luma as float32."""
     return cv2.cvtColor(rgb.astype(np.float32), cv2.COLOR_RGB2GRAY)
 
 
@@ -76,6 +77,7 @@ def measure(
 
 
 def main() -> None:
+    """Print one clip's measures as JSON."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("frames", type=Path, help="a folder with one clip's frames")
     parser.add_argument("--weights", help="a weights file or a run's folder (default: the shipped weights)")

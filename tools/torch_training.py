@@ -10,18 +10,19 @@ from prrn_jax.train.losses import PLAIN_RAIN
 from prrn_jax.train.soap import B1, B2, REFRESH
 
 
-def reconstruction_loss(output: Tensor, target: Tensor, weights: Loss, *, rainy: Tensor) -> Tensor:
+def reconstruction_loss(output: Tensor, target: Tensor, settings: Loss, *, rainy: Tensor) -> Tensor:
+    """As in `prrn_jax.train.losses`, with channels first."""
     window = torch.tensor(gaussian_window(WINDOW, SIGMA), dtype=torch.float32, device=output.device).repeat(3, 1, 1, 1)
 
     def blur(x: Tensor) -> Tensor:
         return functional.conv2d(functional.conv2d(x, window, groups=3), window.mT, groups=3)
 
     loss = 1 - ssim_map(output, target, blur).mean()
-    if weights.log_mse:
+    if settings.log_mse:
         wet = ((rainy - target).mean(1, keepdim=True).abs() / PLAIN_RAIN).clamp(max=1)
-        emphasis = torch.where(output > target, weights.leftover, 1) * (1 + (weights.rain_weight - 1) * wet)
+        emphasis = torch.where(output > target, settings.leftover, 1) * (1 + (settings.rain_weight - 1) * wet)
         error = (emphasis * (output - target) ** 2).mean((1, 2, 3))
-        loss = loss + weights.log_mse * torch.log1p(error / weights.log_mse_floor).mean()
+        loss = loss + settings.log_mse * torch.log1p(error / settings.log_mse_floor).mean()
     return loss
 
 
@@ -46,6 +47,7 @@ class Soap:
         self.covariances = [torch.zeros_like(basis) for basis in self.bases]
 
     def update(self, step: int, rate: float, decay: float) -> None:
+        """Change the parameter in place, as `prrn_jax.train.soap` would."""
         gradient = _tensor(self.parameter.grad)
         for axis, covariance in enumerate(self.covariances):
             rows = gradient.movedim(axis, 0).flatten(1)
@@ -73,6 +75,7 @@ class Trainer:
         )
 
     def step(self, rainy: Tensor, target: Tensor, *, micro_batch: int) -> float:
+        """Take one step, and return its loss."""
         train, total = self.config.train, 0.0
         self.model.zero_grad()
         for part, truth in zip(rainy.split(micro_batch), target.split(micro_batch), strict=True):

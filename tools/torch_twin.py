@@ -7,34 +7,40 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from prrn_jax.model.functional import Params
+from prrn_jax.model.network import Params
 from prrn_jax.model.prrn import RESIDUAL_SCALE
 from prrn_jax.model.shape import MIAM_BRANCHES, ModelShape
 
 
 def conv(inputs: int, outputs: int, size: int) -> nn.Conv2d:
+    """A convolution that keeps the size."""
     return nn.Conv2d(inputs, outputs, size, padding=size // 2)
 
 
 def in_series(convs: Iterable[nn.Module], x: Tensor) -> Tensor:
+    """Layers with a ReLU between."""
     for index, layer in enumerate(convs):
         x = layer(x.relu() if index else x)
     return x
 
 
 def fold(x: Tensor, side: int) -> Tensor:
+    """Square blocks of pixels as channels."""
     b, c, h, w = x.shape
     cells = x.permute(0, 2, 3, 1).reshape(b, h // side, side, w // side, side, c).transpose(2, 3)
     return cells.flatten(3).permute(0, 3, 1, 2)
 
 
 def unfold(x: Tensor, side: int) -> Tensor:
+    """The inverse of `fold`."""
     b, _, h, w = x.shape
     cells = x.permute(0, 2, 3, 1).reshape(b, h, w, side, side, -1).transpose(2, 3)
     return cells.reshape(b, h * side, w * side, -1).permute(0, 3, 1, 2)
 
 
 class Attention(nn.Module):
+    """`WindowAttention`."""
+
     def __init__(self, width: int, heads: int, window: int, shift: int) -> None:
         super().__init__()
         self.heads, self.window, self.shift = heads, window, shift
@@ -45,6 +51,7 @@ class Attention(nn.Module):
         self.register_buffer("offsets", offsets, persistent=False)
 
     def partition(self, x: Tensor) -> Tensor:
+        """The shifted windows of (b, h, w, c) features."""
         b, h, _, c = x.shape
         x = x.roll((-self.shift, -self.shift), (1, 2)) if self.shift else x
         return (
@@ -54,6 +61,7 @@ class Attention(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        """On (b, h, w, c) features."""
         b, h, w, c = x.shape
         size = self.window**2
         query, key, value = (
@@ -71,6 +79,8 @@ class Attention(nn.Module):
 
 
 class SwinLayer(nn.Module):
+    """Its namesake."""
+
     def __init__(self, shape: ModelShape, width: int, window: int, shift: int) -> None:
         super().__init__()
         self.attention = Attention(width, shape.heads, window, shift)
@@ -80,6 +90,7 @@ class SwinLayer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        """On (b, h, w, c) features."""
         x = x + self.attention(functional.layer_norm(x, x.shape[-1:]))
         return x + self.contract(
             functional.gelu(self.expand(functional.layer_norm(x, x.shape[-1:])), approximate="tanh")
@@ -87,6 +98,8 @@ class SwinLayer(nn.Module):
 
 
 class Block(nn.Module):
+    """`BasicBlock`."""
+
     def __init__(self, shape: ModelShape, level: int) -> None:
         super().__init__()
         width = shape.widths[level]
@@ -96,10 +109,13 @@ class Block(nn.Module):
         self.convs = nn.ModuleList(conv(width, width, 3) for _ in range(shape.convs))
 
     def forward(self, x: Tensor) -> Tensor:
+        """On (b, c, h, w) features."""
         return x + in_series(self.convs, self.layers(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
 
 
 class Miam(nn.Module):
+    """`MIAM`, without its codes."""
+
     def __init__(self, width: int, narrow: int) -> None:
         super().__init__()
         self.squeeze = conv(width, narrow, 1) if narrow != width else None
@@ -109,6 +125,7 @@ class Miam(nn.Module):
         self.fuse = conv(4 * narrow, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
+        """On (b, c, h, w) features."""
         squeezed = x if self.squeeze is None else self.squeeze(x)
         fused = self.fuse(torch.cat([in_series(branch, squeezed) for branch in self.branches], 1))
         return fused if self.squeeze is None else x + fused
@@ -126,7 +143,7 @@ class Twin(nn.Module):
             conv(widths[0], folded, 3),
         )
         self.blocks = nn.ModuleList(Block(shape, level) for level in shape.levels)
-        self.moves = nn.ModuleList(
+        self.resamplers = nn.ModuleList(
             conv(4 * widths[old], widths[new], 1) if new > old else conv(widths[old], 4 * widths[new], 1)
             for old, new in pairwise(shape.levels)
             if old != new
@@ -140,18 +157,19 @@ class Twin(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
+        """The derained pictures, not clipped."""
         shape, x = self.shape, images - 0.5
         if shape.detail_gain:
             x = x + shape.detail_gain * (x - functional.avg_pool2d(x, 5, 1, 2, count_include_pad=False))
         x = shallow = self.shallow(fold(x, shape.unshuffle))
         skips: list[Tensor] = []
-        moves = list(self.moves)
+        resamplers = list(self.resamplers)
         for index, level in enumerate(shape.levels):
             if level > len(skips):
                 skips.append(x)
-                x = moves.pop(0)(fold(x, 2))
+                x = resamplers.pop(0)(fold(x, 2))
             elif level < len(skips):
-                x = skips.pop() + unfold(moves.pop(0)(x), 2)
+                x = skips.pop() + unfold(resamplers.pop(0)(x), 2)
             x = self.blocks[index](x)
             if index == shape.miam_block:
                 x = self.miam(x)
@@ -169,6 +187,7 @@ class PReNetLayers(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, rainy: Tensor) -> Tensor:
+        """The last pass's estimate."""
         estimate, hidden, cell = rainy, None, 0.0
         for _ in range(6):
             x = self.first(torch.cat([rainy, estimate], 1)).relu()

@@ -7,21 +7,21 @@ example: python tools/train_release.py photos --real-dir rainy -o small.safetens
 
 import argparse
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from prrn_jax.cli.main import guarded
 from prrn_jax.cli.options import add_overwrite, positive
-from prrn_jax.infer.weights import load_weights, save_weights
 from prrn_jax.media.writing import refuse_existing
 from prrn_jax.runtime import cache_compilations
-from prrn_jax.train.atmosphere import train_atmosphere
-from prrn_jax.train.feeds import open_feeds
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config, parse_overrides
+from prrn_jax.weights import load_weights, save_weights
+
+_FOR_ALL = ("seed", "data.cache_dir", "data.scenes", "data.depth_model", "data.max_side")
 
 
 def main() -> int:
+    """Train the three stages in turn, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clean_dir", help="clean photos")
     parser.add_argument("--real-dir", required=True, help="unpaired real rain")
@@ -43,8 +43,11 @@ def main() -> int:
     aligned = {"init_from": str(teacher), "data.real_dir": args.real_dir, "train.steps": args.student_steps}
     if status := train(config, teacher) or train(load_config("student:small", common | aligned), student):
         return status
-    air = train_atmosphere(open_feeds(config).train.records, steps=args.atmosphere_steps, seed=config.seed)
-    save_weights(args.output, replace(load_weights(student), atmosphere=air), overwrite=args.overwrite)
+    haze = {"init_from": str(student), "data.thumbnails_dir": args.clean_dir, "train.steps": args.atmosphere_steps}
+    haze |= {name: value for name, value in common.items() if name in _FOR_ALL}
+    if status := train(load_config("atmosphere", haze), args.workdir / "atmosphere"):
+        return status
+    save_weights(args.output, load_weights(args.workdir / "atmosphere"), overwrite=args.overwrite)
     print(args.output)
     return 0
 

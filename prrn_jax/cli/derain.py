@@ -10,13 +10,14 @@ examples:
 import argparse
 from pathlib import Path
 
-from prrn_jax.cli.options import WEIGHTS_HELP, add_dehaze, add_overwrite
+from prrn_jax.cli.options import add_dehaze, add_overwrite, add_weights
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
     parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="pictures, videos or folders")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a file name, or a folder")
-    parser.add_argument("--weights", metavar="W", help=WEIGHTS_HELP)
+    add_weights(parser)
     add_dehaze(parser)
     parser.add_argument("--compare", action="store_true", help="write before and after side by side")
     existing = parser.add_mutually_exclusive_group()
@@ -25,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from prrn_jax.infer.plan import plan_outputs
+    """Derain, and print how many files went each way. Returns 1 if any failed."""
+    from prrn_jax.infer.destinations import plan_outputs
 
     plan = plan_outputs(args.inputs, args.output, overwrite=args.overwrite, skip_existing=args.skip_existing)
 
@@ -35,7 +37,11 @@ def run(args: argparse.Namespace) -> int:
 
     cache_compilations()
     failed = derain_files(
-        load(args.weights), plan.jobs, dehaze=args.dehaze, compare=args.compare, overwrite=args.overwrite
+        load(args.weights, network=args.network),
+        plan.jobs,
+        dehaze=args.dehaze,
+        compare=args.compare,
+        overwrite=args.overwrite,
     )
     summary = f"{len(plan.jobs) - failed} derained, {plan.skipped} skipped, {failed} failed"
     print(summary + (f"; passed over {plan.passed_over} other file(s)" if plan.passed_over else ""))

@@ -11,13 +11,14 @@ import argparse
 import logging
 from pathlib import Path
 
-from prrn_jax.cli.options import add_dehaze, add_overwrite
+from prrn_jax.cli.options import NETWORK_HELP, add_dehaze, add_overwrite
 from prrn_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
     parser.add_argument("data_dir", type=Path, nargs="?", help="where the benchmarks were unpacked")
     repeated = {
         "--set": ("NAME=DIR", "a benchmark by name, a paired set, or a folder of rainy pictures"),
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "W",
             "a weights file, a run's folder or `shipped` (the default if there is no --method)",
         ),
+        "--network": ("FILE.py:CLASS", NETWORK_HELP),
         "--method": ("NAME=DIR", "another method's outputs, in a subfolder for each set"),
     }
     for flag, (metavar, text) in repeated.items():
@@ -50,6 +52,7 @@ def _named(flag: str, entries: list[str]) -> dict[str, Path]:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Write the report. Returns 1 if any picture was unreadable."""
     from prrn_jax.evaluate.methods import Method, Outputs, models
     from prrn_jax.evaluate.report import evaluate
     from prrn_jax.evaluate.scorer import METRICS, Scorer, parse_metrics
@@ -63,7 +66,10 @@ def run(args: argparse.Namespace) -> int:
     others = [Outputs(name, folder) for name, folder in _named("--method", args.method).items()]
     for other in others:
         other.attach(sets)
-    methods: list[Method] = [*models(args.weights or ([] if others else ["shipped"]), args.dehaze), *others]
+    methods: list[Method] = [
+        *models(args.weights or ([] if others else ["shipped"]), args.dehaze, args.network),
+        *others,
+    ]
     scorer = Scorer(parse_metrics(args.metrics) if args.metrics else METRICS, psnr_cap=PSNR_CAP)
     note = protocol(psnr_cap=PSNR_CAP, dehaze=args.dehaze)
     summaries = evaluate(sets, methods, scorer, args.output, protocol=note, overwrite=args.overwrite)

@@ -4,16 +4,16 @@ import argparse
 import errno
 import importlib
 import logging
-import os
 import signal
 from collections.abc import Callable, Sequence
 
 from prrn_jax import __version__
+from prrn_jax.cli.process import set_up_process
 from prrn_jax.errors import UserError
 from prrn_jax.progress import ConsoleHandler
-from prrn_jax.runtime import collect_garbage_lazily, keep_freed_memory, on_stop_signals
+from prrn_jax.runtime import on_stop_signals
 
-COMMANDS = ("derain", "train", "synthesize", "score", "evaluate", "export")
+COMMANDS = ("derain", "train", "synthesize", "score", "evaluate", "export", "weights")
 log = logging.getLogger("prrn_jax")
 
 
@@ -24,10 +24,7 @@ def _interrupt(number: int) -> None:
 
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with messages on stderr. A user's mistake ends in one line and a non-zero status."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own notes
-    keep_freed_memory()
-    collect_garbage_lazily()
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    set_up_process()
     log.handlers, log.propagate = [ConsoleHandler()], False
     log.setLevel(logging.INFO)
     try:
@@ -46,6 +43,7 @@ def guarded(command: Callable[[], int | None]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
     formatting = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("prrn", description=__doc__, epilog="example: prrn derain photo.jpg -o out.jpg")
     parser.add_argument("--version", action="version", version=f"prrn-jax {__version__}")

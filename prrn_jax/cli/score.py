@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
     parser.add_argument("images", type=Path, help="a folder of pictures, or one picture")
     parser.add_argument("--reference", type=Path, metavar="DIR", help="the ground truth, paired with them by name")
     parser.add_argument(
@@ -35,11 +36,19 @@ def _pairs(images: Path, reference: Path | None) -> tuple[Path, list[tuple[Path,
     if reference is None or (images.is_file() and reference.is_file()):
         return root, [(path, reference) for path in paths]
     return root, list(
-        match(paths, root, list_images(reference, skip=[images]), reference, spare_others=images.is_file())
+        match(
+            paths,
+            root,
+            list_images(reference, skip=[images]),
+            reference,
+            spare_others=images.is_file(),
+            many_to_one=True,
+        )
     )
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print each picture's scores and their means."""
     from prrn_jax.evaluate import tables
     from prrn_jax.evaluate.scorer import Scorer, mean_of, parse_metrics
     from prrn_jax.media.images import read_rgb

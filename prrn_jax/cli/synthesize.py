@@ -22,6 +22,7 @@ _ON_SHEET = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
     parser.add_argument("clean_dir", type=Path, nargs="?", help="clean photos (default: 12 built-in scenes)")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
     parser.add_argument("--recipe", choices=("paper", "wide", "streaks"), default="paper")
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Write the pairs into a folder that has none."""
     with locked(args.output):
         if any((args.output / name).exists() for name in ("input", "target", "sheet.png")):
             raise UserError(f"{args.output} already holds pairs. Give a new folder.")
@@ -42,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 def _synthesize(args: argparse.Namespace) -> None:
     from collections import Counter
 
-    from prrn_jax.datasets.sources import luminance_ratio, photo_sources, rain_on, scene_sources, share_out
+    from prrn_jax.datasets.clean import list_photos, list_scenes, luminance_ratio, rain_on, share_out
     from prrn_jax.degrade import RECIPES
     from prrn_jax.media.images import Picture, UnreadableError, write_picture
     from prrn_jax.media.sheets import contact_sheet
@@ -50,10 +52,10 @@ def _synthesize(args: argparse.Namespace) -> None:
 
     cache_compilations()
     if args.clean_dir:
-        sources = photo_sources(args.clean_dir, depth_model=args.depth_model)
+        sources = list_photos(args.clean_dir, depth_model=args.depth_model)
     else:
         log.info("No photos were given, so these are built-in stand-in scenes.")
-        sources = scene_sources(range(_ON_SHEET))
+        sources = list_scenes(range(_ON_SHEET))
     total = args.count or len(sources)
     shown: list[Any] = []
     ratios: list[float] = []

@@ -1,7 +1,7 @@
-"""TFDS builders and the input pipeline. Importing this package registers the builders."""
+"""TFDS builders. Importing this package registers them."""
 
 from prrn_jax.datasets.benchmarks import REAL_BUILDERS
-from prrn_jax.datasets.folders import RainPairs, RealRain
 from prrn_jax.datasets.mp_rain import CleanPhotos, MpRain
+from prrn_jax.datasets.own_photos import RainPairs, RealRain
 
 __all__ = ["REAL_BUILDERS", "CleanPhotos", "MpRain", "RainPairs", "RealRain"]

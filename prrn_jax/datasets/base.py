@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import logging
-import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 import filelock
 import numpy as np
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core.utils import gcs_utils
 
 from prrn_jax import progress
 from prrn_jax.datasets.shards import Job, into_shards, require_room, write_shard
@@ -27,10 +25,10 @@ from prrn_jax.threads import map_ahead
 log = logging.getLogger(__name__)
 Example = dict[str, Any]
 
-# TFDS would otherwise look up every data set's name on Google Cloud.
-os.environ.setdefault("NO_GCE_CHECK", "true")
-tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
-gcs_utils._is_gcs_disabled = True
+
+class _OfflineInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """TFDS would look up the data set's name on Google Cloud."""
 
 
 def picture_feature() -> Any:
@@ -118,7 +116,7 @@ with tfds.core.registered.skip_registration():
             raise NotImplementedError
 
         def _info(self) -> Any:
-            return tfds.core.DatasetInfo(
+            return _OfflineInfo(
                 builder=self,
                 description=self.__doc__,
                 features=tfds.features.FeaturesDict(self._features()),
@@ -127,13 +125,11 @@ with tfds.core.registered.skip_registration():
 
         def download_and_prepare(self, **kwargs: Any) -> None:
             """Build the records unless they exist. Of several processes, one builds and the others wait."""
-            offline = tfds.download.DownloadConfig(try_download_gcs=False)
+            offline = (kwargs.get("download_config") or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
             if not self.is_prepared():
                 # TFDS announces a "download" on stdout, where only results belong.
                 with _sole_builder(Path(self.data_dir).parent), contextlib.redirect_stdout(io.StringIO()):
-                    super().download_and_prepare(
-                        **kwargs | {"download_config": kwargs.get("download_config") or offline}
-                    )
+                    super().download_and_prepare(**kwargs | {"download_config": offline})
             self.info.read_from_directory(self.data_dir)
             for message in self.info.metadata["skipped"]:
                 log.warning("Skipped. %s", message)

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import tensorflow_datasets as tfds
 
-from prrn_jax.datasets.folders import RealRain
-from prrn_jax.datasets.layouts import LAYOUTS
+from prrn_jax.datasets.own_photos import RealRain
 from prrn_jax.errors import UserError
+from prrn_jax.media.layouts import LAYOUTS
 
 with tfds.core.registered.skip_registration():
 
     class Benchmark(RealRain):
+        """Real rain whose download has a layout of its own."""
+
         SPLIT = "test"
 
         def _find(self, folder: str | Path) -> list[Path]:

@@ -13,16 +13,16 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from prrn_jax.datasets.base import Builder, Example, Fields, as_png, held_out, picture_feature
-from prrn_jax.datasets.shards import Job, write_shard
-from prrn_jax.datasets.sources import (
+from prrn_jax.datasets.clean import (
     SCENE_SIDE,
-    Source,
+    Photo,
+    list_photos,
+    list_scenes,
     luminance_ratio,
-    photo_sources,
     rain_on,
-    scene_sources,
     share_out,
 )
+from prrn_jax.datasets.shards import Job, write_shard
 from prrn_jax.degrade import RECIPES, Recipe
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media.files import file_digest
@@ -36,15 +36,15 @@ PHOTO_PAIRS = 5000
 PAIR_SIDE = 384
 _FIRST_TEST_SCENE = 1_000_000
 _PAIRS_IN_A_JOB = 8  # for which a photo is read once
-Sizes = dict[Source, tuple[int, int]]
+Sizes = dict[Photo, tuple[int, int]]
 
 
-def _photo_examples(source: Source, max_side: int) -> list[Example]:
+def _photo_examples(source: Photo, max_side: int) -> list[Example]:
     image, depth = source.load(max_side)
     return [{"source": source.name, "clean": as_png(image, compress=False), "depth": depth.astype(np.float16)}]
 
 
-def _pair_examples(source: Source, **settings: Any) -> Iterator[Example]:
+def _pair_examples(source: Photo, **settings: Any) -> Iterator[Example]:
     for sample in rain_on(source, **settings):
         # Compression would spare little of these noisy pictures, and take most of the loader's time.
         pictures = {name: as_png(getattr(sample, name), compress=False) for name in ("rainy", "rain_free", "clean")}
@@ -61,11 +61,12 @@ class CleanPhotos(Builder):
         scenes: int = 0,
         depth_model: str = "",
         max_side: int = 1024,
+        scenes_only: bool = False,  # by choice, and not for want of photos
         **kwargs: Any,
     ) -> None:
-        self._photos = photo_sources(Path(clean_dir), depth_model=depth_model) if clean_dir else []
+        self._photos = list_photos(Path(clean_dir), depth_model=depth_model) if clean_dir else []
         self._scenes, self._max_side = scenes or (0 if clean_dir else STAND_IN_SCENES), max_side
-        if not clean_dir:
+        if not clean_dir and not scenes_only:
             log.warning(
                 "No photos were given, so MPRain is made from built-in stand-in scenes. For a model of real photos, "
                 "set data.clean_dir (clean_dir in builder_kwargs) to RESIDE's OTS folder or to your own photos."
@@ -104,7 +105,7 @@ class CleanPhotos(Builder):
         for photo, found in photos.items():
             splits["test" if photo.identity in test else "train"][photo] = shrunk_size(found.size, self._max_side)
         for name, numbers in scenes.items():
-            splits[name] |= dict.fromkeys(scene_sources(numbers), shrunk_size((SCENE_SIDE,) * 2, self._max_side))
+            splits[name] |= dict.fromkeys(list_scenes(numbers), shrunk_size((SCENE_SIDE,) * 2, self._max_side))
         self.info.metadata["depth_source"] = dict(Counter(s.depth_source for split in splits.values() for s in split))
         return splits
 

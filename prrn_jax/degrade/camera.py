@@ -41,6 +41,7 @@ class Camera(NamedTuple):
 
 
 def draw_camera(dice: Dice, recipe: CameraRecipe) -> Camera:
+    """Pick what happens to one photo after the rain."""
     return Camera(
         grain=dice.chance(recipe.grain_chance) * dice.log_uniform(recipe.grain) / 255,
         colour_grain=dice.uniform(),
@@ -71,18 +72,18 @@ def blur(image: Image, sigma: ArrayLike) -> Image:
     return _separable(image, *(_gaussian_matrix(size, sigma) for size in image.shape[:2]))
 
 
-def rescale(image: Image, *, enlarge: Array, sharpen: Array) -> Image:
-    """The photo as if taken at 1/`enlarge` of its size, enlarged bicubically, and sharpened."""
+def rescale(image: Image, *, enlarge: Array, sharpen: Array, corner: Array | None = None) -> Image:
+    """The photo, or its tile at `corner`, as if taken at 1/`enlarge` of its size, enlarged and sharpened."""
 
-    def matrix(size: int) -> Array:
-        steps = jnp.arange(size)
-        t = jnp.abs(steps[:, None] / enlarge - steps)  # from each pixel to each coarse pixel
+    def matrix(size: int, start: ArrayLike) -> Array:
+        steps, phase = jnp.arange(size), start / enlarge % 1
+        t = jnp.abs(steps[:, None] / enlarge + phase - steps)  # from each pixel to each coarse pixel
         cubic = jnp.where(t < 1, (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2)
-        cubic = jnp.where((t < 2) & (steps * enlarge < size), cubic, 0)
+        cubic = jnp.where((t < 2) & ((steps - phase) * enlarge < size), cubic, 0)
         unsharp = (1 + sharpen) * jnp.eye(size) - sharpen * _gaussian_matrix(size, enlarge)
         return jnp.linalg.multi_dot([unsharp, _normalised(cubic), _normalised(cubic.T)], precision="highest")
 
-    return jnp.clip(_separable(image, *map(matrix, image.shape[:2])), 0, 1)
+    return jnp.clip(_separable(image, *map(matrix, image.shape[:2], (0, 0) if corner is None else corner)), 0, 1)
 
 
 def _quantise(planes: Float[Array, "c h w"], steps: Array) -> Float[Array, "c h w"]:

@@ -4,6 +4,9 @@ Hashing positions needs no list of streaks, costs the same for any amount of rai
 patterns those of the whole photo.
 """
 
+import zlib
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +17,7 @@ from prrn_jax.degrade.recipe import Range
 Map = Float[Array, "h w"]
 Image = Float[Array, "h w 3"]
 Grid = tuple[Map, Map]  # each pixel's row and column in the whole photo
+_NUMBERS = 32  # that one effect may draw
 
 
 def gaussian(uniform: Array) -> Array:
@@ -24,22 +28,33 @@ def gaussian(uniform: Array) -> Array:
 class Dice:
     """Hands out one vector of random numbers in turn, which compiles far faster than a key for each."""
 
-    def __init__(self, key: PRNGKeyArray, count: int = 256) -> None:
-        self._numbers, self._used = jax.random.uniform(key, (count,)), 0
+    def __init__(self, numbers: Array) -> None:
+        self._numbers, self._used = numbers, 0
 
     def uniform(self, bounds: Range = (0.0, 1.0), count: int | None = None) -> Array:
+        """A number within the bounds, or a vector of `count`."""
         start, self._used = self._used, self._used + (count or 1)
         numbers = jax.lax.slice(self._numbers, (start,), (self._used,))
         return bounds[0] + (bounds[1] - bounds[0]) * (numbers if count else numbers[0])
 
     def log_uniform(self, bounds: Range, count: int | None = None) -> Array:
+        """Like `uniform`, with each doubling equally likely."""
         return bounds[0] * jnp.exp(np.log(bounds[1] / bounds[0]) * self.uniform(count=count))
 
     def chance(self, probability: float) -> Array:
+        """True with this probability."""
         return self.uniform() < probability
 
     def seed(self) -> Array:
+        """An integer from which a pattern is hashed."""
         return (self.uniform() * 2**23).astype(jnp.uint32)
+
+
+def dice_for(key: PRNGKeyArray, effects: Sequence[str]) -> dict[str, Dice]:
+    """Dice for each effect, from a key of its own: no effect's numbers depend on which others there are."""
+    names = np.array([zlib.crc32(effect.encode()) for effect in effects], np.uint32)
+    numbers = jax.vmap(lambda name: jax.random.uniform(jax.random.fold_in(key, name), (_NUMBERS,)))(names)
+    return {effect: Dice(numbers[index]) for index, effect in enumerate(effects)}
 
 
 def scramble(bits: Array) -> Array:

@@ -25,6 +25,7 @@ class Drops(NamedTuple):
 
 
 def draw_drops(dice: Dice, recipe: DropRecipe, *, scale: Array) -> Drops:
+    """Pick one photo's drops. `scale` is the photo's enlargement."""
     return Drops(
         radius=scale**0.5 * recipe.radius[0] * (recipe.radius[1] / recipe.radius[0]) ** dice.uniform() ** 0.55,
         opacity=dice.chance(recipe.chance) * dice.uniform(recipe.opacity),

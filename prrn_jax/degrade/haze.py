@@ -21,6 +21,7 @@ class Haze(NamedTuple):
 
 
 def draw_haze(dice: Dice, recipe: HazeRecipe) -> Haze:
+    """Pick one photo's haze, noise and exposure."""
     night = dice.chance(recipe.night_chance)
     density = (recipe.beta + dice.uniform(recipe.beta_offset)) * dice.uniform(recipe.strength)
     tint = dice.uniform((-recipe.airlight_tint, recipe.airlight_tint), 3)

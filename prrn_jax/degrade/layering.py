@@ -28,6 +28,7 @@ class Convolved(NamedTuple):
 
 
 def draw_convolved(dice: Dice, recipe: StreakRecipe, *, angle: Array, scale: Array) -> Convolved:
+    """Pick the sub-layers of eq. 6, for rain that falls at `angle` in a photo enlarged by `scale`."""
     shrink = 0.75 ** jnp.arange(MAX_LAYERS)  # farther streaks look smaller
     return Convolved(
         layers=dice.chance(recipe.chance) * (1 + (dice.uniform() * MAX_LAYERS).astype(jnp.int32)),
@@ -112,6 +113,7 @@ class Patches(NamedTuple):
 
 
 def draw_patches(dice: Dice, chance: float) -> Patches:
+    """Pick where the rain shows: unevenly, with this `chance`."""
     return Patches(
         depth=dice.chance(chance) * dice.uniform((0.6, 1.0)),
         size=dice.log_uniform((30.0, 150.0)),

@@ -8,11 +8,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from prrn_jax.degrade import camera, drops, haze, layering, streaks
-from prrn_jax.degrade.chance import Dice, Grid, Image, Map, gaussian, white_noise
+from prrn_jax.degrade.chance import Grid, Image, Map, dice_for, gaussian, white_noise
 from prrn_jax.degrade.recipe import Recipe
 
 T = TypeVar("T")
 OVERVIEW = 32  # side of the grid of pixels that stands for the whole photo
+_PARALLEL = ("drizzle", "streaks", "close")  # the populations that fall as the wind has it
+_EFFECTS = (
+    *("untouched", "haze", "wind", "convolved", *_PARALLEL, "crossing", "specks", "curtain", "blocks", "drops"),
+    *("depth", "light", "patches", "glow", "focus", "camera"),
+)
 
 
 class Scene(NamedTuple):
@@ -21,6 +26,7 @@ class Scene(NamedTuple):
     image: Image
     depth: Map
     overview: Float[Array, "n n 4"]  # colour and depth of pixels sampled across the whole photo
+    corner: Float[Array, "2"] | None = None  # the row and column of a tile in the photo, a multiple of 16
 
     @classmethod
     def whole(cls, image: Any, depth: Any) -> "Scene":
@@ -66,38 +72,43 @@ class Weather(NamedTuple):
 
 def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
     """Pick one weather."""
-    dice = Dice(key)
-    lens = camera.draw_camera(dice, recipe.camera)
-    gale = dice.uniform((-recipe.gale_slant, recipe.gale_slant))
-    slant = jnp.where(dice.chance(recipe.gale_chance), gale, recipe.slant * gaussian(dice.uniform()))
+    dice = dice_for(key, _EFFECTS)
+    wind, light, glow, focus = dice["wind"], dice["light"], dice["glow"], dice["focus"]
+    lens = camera.draw_camera(dice["camera"], recipe.camera)
+    gale = wind.uniform((-recipe.gale_slant, recipe.gale_slant))
+    slant = jnp.where(wind.chance(recipe.gale_chance), gale, recipe.slant * gaussian(wind.uniform()))
     angle, scale = jnp.deg2rad(slant), lens.enlarge
     populations = [
-        streaks.draw_streaks(dice, kind, angle=angle, scale=scale)
-        for kind in (recipe.drizzle, recipe.streaks, recipe.close)
+        *(streaks.draw_streaks(dice[name], getattr(recipe, name), angle=angle, scale=scale) for name in _PARALLEL),
+        streaks.draw_streaks(dice["crossing"], recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3),
+        streaks.draw_streaks(dice["specks"], recipe.specks, angle=angle, scale=scale, spread=0.2),
     ]
-    crossing = streaks.draw_streaks(dice, recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3)
-    specks = streaks.draw_streaks(dice, recipe.specks, angle=angle, scale=scale, spread=0.2)
-    weather = Weather(
-        untouched=dice.chance(recipe.untouched_chance),
-        haze=haze.draw_haze(dice, recipe.haze),
-        convolved=layering.draw_convolved(dice, recipe.convolved, angle=angle, scale=scale),
-        streaks=(*populations, crossing, specks),
-        blocks=streaks.draw_blocks(dice, recipe.blocks, angle=angle, scale=scale),
-        drops=drops.draw_drops(dice, recipe.drops, scale=scale),
-        attenuation=dice.uniform(recipe.attenuation),
-        near_depth=dice.uniform(recipe.near_depth),
-        dimming=dice.uniform(recipe.dimming),
-        brightness=dice.uniform(recipe.brightness) * (1 + recipe.tint * dice.uniform() * dice.uniform((-1, 1), 3)),
-        lit=dice.chance(recipe.lit_chance) * dice.uniform((0.3, 0.9)),
-        gamma=1 + dice.chance(recipe.linear_chance) * dice.uniform((0.4, 1.6)),
-        patches=layering.draw_patches(dice, recipe.patchy_chance),
-        glow=dice.chance(recipe.glow_chance) * dice.uniform((0.15, 0.8)),
-        glow_width=scale * dice.log_uniform((1.5, 5.0)),
-        curtain=streaks.draw_curtain(dice, recipe.curtain, angle=angle, scale=scale),
+    crispness = 1 + focus.chance(recipe.crisp_chance) * focus.uniform((0.0, 2.5))
+    return Weather(
+        untouched=dice["untouched"].chance(recipe.untouched_chance),
+        haze=haze.draw_haze(dice["haze"], recipe.haze),
+        convolved=layering.draw_convolved(dice["convolved"], recipe.convolved, angle=angle, scale=scale),
+        streaks=tuple(population._replace(crispness=crispness) for population in populations),
+        blocks=streaks.draw_blocks(dice["blocks"], recipe.blocks, angle=angle, scale=scale),
+        drops=drops.draw_drops(dice["drops"], recipe.drops, scale=scale),
+        attenuation=dice["depth"].uniform(recipe.attenuation),
+        near_depth=dice["depth"].uniform(recipe.near_depth),
+        dimming=light.uniform(recipe.dimming),
+        brightness=light.uniform(recipe.brightness) * (1 + recipe.tint * light.uniform() * light.uniform((-1, 1), 3)),
+        lit=light.chance(recipe.lit_chance) * light.uniform((0.3, 0.9)),
+        gamma=1 + light.chance(recipe.linear_chance) * light.uniform((0.4, 1.6)),
+        patches=layering.draw_patches(dice["patches"], recipe.patchy_chance),
+        glow=glow.chance(recipe.glow_chance) * glow.uniform((0.15, 0.8)),
+        glow_width=scale * glow.log_uniform((1.5, 5.0)),
+        curtain=streaks.draw_curtain(dice["curtain"], recipe.curtain, angle=angle, scale=scale),
         camera=lens,
     )
-    crispness = 1 + dice.chance(recipe.crisp_chance) * dice.uniform((0.0, 2.5))
-    return weather._replace(streaks=tuple(kind._replace(crispness=crispness) for kind in weather.streaks))
+
+
+def has_rain(weather: Weather) -> Array:
+    """Whether a weather has streaks of any kind, or drops."""
+    kinds: Any = (*weather.streaks, weather.curtain, weather.drops)
+    return ~weather.untouched & (weather.convolved.layers + sum(kind.opacity for kind in kinds) > 0)
 
 
 def _when(wanted: Array, effect: Callable[[T], T], value: T) -> T:
@@ -105,31 +116,35 @@ def _when(wanted: Array, effect: Callable[[T], T], value: T) -> T:
     return jax.lax.cond(wanted, effect, lambda same: same, value)
 
 
-def _pixel_grid(height: int, width: int) -> Grid:
+def _pixel_grid(height: int, width: int, corner: Array | None = None) -> Grid:
     rows, columns = jnp.indices((height, width), jnp.float32)
-    return rows, columns
+    return (rows, columns) if corner is None else (rows + corner[0], columns + corner[1])
 
 
-def atmosphere(scene: Scene, air: haze.Haze) -> tuple[Image, Array]:
+def _grid_of(scene: Scene) -> Grid:
+    return _pixel_grid(scene.depth.shape[0], scene.depth.shape[1], scene.corner)
+
+
+def atmosphere(scene: Scene, mist: haze.Haze) -> tuple[Image, Array]:
     """The photo after eq. 1 to 3, and the whole photo's mean colour then."""
 
     def hazy(image: Image, depth: Map) -> Image:
-        return haze.scatter(image, haze.transmission(depth, density=air.density), airlight=air.airlight)
+        return haze.scatter(image, haze.transmission(depth, density=mist.density), airlight=mist.airlight)
 
-    grid, clean_overview = _pixel_grid(*scene.depth.shape), scene.overview[..., :3]
+    grid, clean_overview = _grid_of(scene), scene.overview[..., :3]
     overview = hazy(clean_overview, scene.overview[..., 3])
-    sigma = air.relative_noise * overview.std()
-    overview = overview + sigma * white_noise(air.seed, _pixel_grid(OVERVIEW, OVERVIEW))
-    wanted = air.luminance_ratio * haze.luminance(clean_overview).mean()
-    gamma = _when(air.luminance_ratio > 0, lambda _: haze.gamma_for(overview, mean_luminance=wanted), jnp.float32(1))
-    noise = _when(sigma > 0, lambda _: sigma * white_noise(air.seed, grid), jnp.zeros_like(scene.image))
+    sigma = mist.relative_noise * overview.std()
+    overview = overview + sigma * white_noise(mist.seed, _pixel_grid(OVERVIEW, OVERVIEW))
+    wanted = mist.luminance_ratio * haze.luminance(clean_overview).mean()
+    gamma = _when(mist.luminance_ratio > 0, lambda _: haze.gamma_for(overview, mean_luminance=wanted), jnp.float32(1))
+    noise = _when(sigma > 0, lambda _: sigma * white_noise(mist.seed, grid), jnp.zeros_like(scene.image))
     image = haze.expose(hazy(scene.image, scene.depth), noise, gamma=gamma)
     return image, haze.expose(overview, 0.0, gamma=gamma).mean((0, 1))
 
 
 def rain_pattern(scene: Scene, weather: Weather) -> Map:
     """Rp: the convolved streaks plus the rendered patterns of every scale."""
-    grid = _pixel_grid(*scene.depth.shape)
+    grid = _grid_of(scene)
     max_depth = jnp.maximum(scene.overview[..., 3].max(), scene.depth.max())
     pattern = _when(
         weather.convolved.layers > 0,
@@ -153,7 +168,7 @@ def rain_pattern(scene: Scene, weather: Weather) -> Map:
     return jnp.minimum(add(pattern, streaks.rendered_blocks, weather.blocks), 1)
 
 
-def _photograph(image: Image, lens: camera.Camera, grain: Image) -> Image:
+def _photograph(image: Image, lens: camera.Camera, grain: Image, corner: Array | None) -> Image:
     def compress(image: Image) -> Image:
         shifted = jnp.pad(image, ((8, 8), (8, 8), (0, 0)), "edge")
         start = (8 - lens.jpeg_offset[0], 8 - lens.jpeg_offset[1], 0)
@@ -163,7 +178,7 @@ def _photograph(image: Image, lens: camera.Camera, grain: Image) -> Image:
 
     image = _when(
         (lens.enlarge > 1) | (lens.sharpen > 0),
-        lambda image: camera.rescale(image, enlarge=lens.enlarge, sharpen=lens.sharpen),
+        lambda image: camera.rescale(image, enlarge=lens.enlarge, sharpen=lens.sharpen, corner=corner),
         jnp.clip(image + grain, 0, 1),
     )
     return _when(lens.jpeg_quality > 0, compress, image)
@@ -171,7 +186,7 @@ def _photograph(image: Image, lens: camera.Camera, grain: Image) -> Image:
 
 def render(scene: Scene, weather: Weather) -> Sample:
     """Apply one weather to a scene."""
-    grid, lens = _pixel_grid(*scene.depth.shape), weather.camera
+    grid, lens = _grid_of(scene), weather.camera
     dry, mean_colour = atmosphere(scene, weather.haze)
     blurred = _when((weather.lit > 0) | (weather.drops.opacity > 0), lambda image: camera.blur(image, 7.0), dry)
 
@@ -198,7 +213,7 @@ def render(scene: Scene, weather: Weather) -> Sample:
 
     wet = _when(weather.drops.opacity > 0, add_drops, wet)
     grain = _when(lens.grain > 0, make_grain, jnp.zeros_like(dry))
-    pair = jax.lax.map(lambda image: _photograph(image, lens, grain), jnp.stack([wet, dry]))
+    pair = jax.lax.map(lambda image: _photograph(image, lens, grain, scene.corner), jnp.stack([wet, dry]))
     rainy, rain_free = jnp.where(weather.untouched, scene.image, pair)
     return Sample(rainy, rain_free, scene.image, scene.depth)
 

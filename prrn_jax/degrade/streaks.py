@@ -45,6 +45,7 @@ class Streaks(NamedTuple):
 def draw_streaks(
     dice: Dice, recipe: StreakRecipe, *, angle: Array, scale: Array, sheets: int = 3, spread: float = 0.06
 ) -> Streaks:
+    """Pick one population, whose `sheets` leave the fall's `angle` by about `spread` radians."""
     return Streaks(
         angles=angle + spread * dice.uniform((0.2, 1.2)) * gaussian(dice.uniform(count=sheets)),
         width=scale * dice.log_uniform(recipe.width),
@@ -116,6 +117,7 @@ class Curtain(NamedTuple):
 
 
 def draw_curtain(dice: Dice, recipe: CurtainRecipe, *, angle: Array, scale: Array) -> Curtain:
+    """Pick a curtain that falls at `angle`, in a photo enlarged by `scale`."""
     return Curtain(
         angle=angle,
         width=scale * dice.log_uniform(recipe.width),
@@ -149,6 +151,7 @@ class Blocks(NamedTuple):
 
 
 def draw_blocks(dice: Dice, recipe: BlockRecipe, *, angle: Array, scale: Array) -> Blocks:
+    """Pick blocks that fall at `angle`, in a photo enlarged by `scale`."""
     return Blocks(
         angle=angle,
         width=scale * dice.log_uniform(recipe.width),

@@ -9,52 +9,63 @@ import numpy as np
 
 from prrn_jax.errors import UserError
 from prrn_jax.evaluate.sets import TestSet
-from prrn_jax.infer.derainer import load
-from prrn_jax.infer.weights import FILE_NAME, locate
+from prrn_jax.infer.derainer import Derainer
 from prrn_jax.media.files import file_digest, list_images
 from prrn_jax.media.images import read_rgb
 from prrn_jax.media.pairing import match, require_same_size
+from prrn_jax.model.user_network import user_network
+from prrn_jax.weights import FILE_NAME, load_weights, locate
 
 
 class Method(Protocol):
+    """A row of the report, with the fingerprints of the photos that it was trained on."""
+
     name: str
     fingerprints: Sequence[int]
 
-    def covers(self, test_set: TestSet) -> bool: ...
+    def covers(self, test_set: TestSet) -> bool:
+        """Whether it has outputs for this set."""
 
     def identity(self, path: Path) -> object:
         """Changes whenever the output for this input may."""
 
-    def output(self, path: Path, rainy: np.ndarray) -> np.ndarray: ...
+    def output(self, path: Path, rainy: np.ndarray) -> np.ndarray:
+        """Its 8-bit RGB for the picture `rainy`, which was read from `path`."""
 
 
 class Model:
     """A weights file."""
 
-    def __init__(self, name: str, weights: str | None, dehaze: float) -> None:
-        self.name, self._derainer, self._dehaze = name, load(weights), dehaze
+    def __init__(self, name: str, weights: str | None, dehaze: float, networks: Sequence[str] = ()) -> None:
+        own = {user_network(given): Path(given.rpartition(":")[0]).expanduser() for given in networks}
+        self.name, self._derainer, self._dehaze = name, Derainer(load_weights(weights), list(own)), dehaze
         self._derainer.check_dehaze(dehaze)
         self._digest = file_digest(locate(weights))
+        if self._derainer.network in own:
+            self._digest += file_digest(own[self._derainer.network])
         self.fingerprints: Sequence[int] = self._derainer.weights.fingerprints
 
     def covers(self, test_set: TestSet) -> bool:
+        """Every set."""
         return True
 
     def identity(self, path: Path) -> object:
+        """The digests of the weights and of any network's file, and the dehazing."""
         return self._digest, self._dehaze
 
     def output(self, path: Path, rainy: np.ndarray) -> np.ndarray:
+        """The derained picture."""
         return self._derainer(rainy, dehaze=self._dehaze)
 
 
-def models(weights: Sequence[str], dehaze: float) -> list[Model]:
+def models(weights: Sequence[str], dehaze: float, networks: Sequence[str] = ()) -> list[Model]:
     """Models named for their run or file, or by their whole path where that would be ambiguous."""
     files = [locate(path).absolute() for path in weights]
     short = [file.parent.name if file.name == FILE_NAME else file.stem for file in files]
     names = [
         path if short.count(name) > 1 or path == "shipped" else name for name, path in zip(short, weights, strict=True)
     ]
-    return [Model(name, path, dehaze) for name, path in zip(names, weights, strict=True)]
+    return [Model(name, path, dehaze, networks) for name, path in zip(names, weights, strict=True)]
 
 
 @dataclass
@@ -76,12 +87,15 @@ class Outputs:
             self._files |= dict(match(test_set.inputs, test_set.root, list_images(place), place, spare_others=True))
 
     def covers(self, test_set: TestSet) -> bool:
+        """The sets that `attach` found outputs for."""
         return test_set.inputs[0] in self._files
 
     def identity(self, path: Path) -> object:
+        """The digest of the output's file."""
         return file_digest(self._files[path])
 
     def output(self, path: Path, rainy: np.ndarray) -> np.ndarray:
+        """The finished picture, which must have the input's size."""
         picture = read_rgb(self._files[path])
         require_same_size(self._files[path], picture.shape, path, rainy.shape)
         return picture

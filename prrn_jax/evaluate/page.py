@@ -67,5 +67,6 @@ def section(table: Table, methods: Sequence[Method], results: Sequence[Result]) 
 
 
 def page(sections: Sequence[str], protocol: str) -> str:
+    """The whole HTML document."""
     template = Path(__file__).with_name("page.html").read_text()
     return template.replace("<!-- report -->", "\n".join([f"<p>{_text(protocol)}</p>", *sections]))

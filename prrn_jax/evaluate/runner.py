@@ -26,6 +26,7 @@ INPUT = "input"
 
 
 def control_name(method: str) -> str:
+    """The name of the brighten-only row that goes with a method's."""
     return f"brighten-only ({method})"
 
 
@@ -40,6 +41,8 @@ class Result:
 
 
 class Runner:
+    """Scores sets, and keeps each picture's scores in the folder `store`."""
+
     def __init__(self, scorer: Scorer, store: Path) -> None:
         self._scorer, self._store = scorer, store
         model = scorer.regressor

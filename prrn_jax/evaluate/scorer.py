@@ -16,6 +16,7 @@ EQUAL_PSNR = 100.0
 
 
 def parse_metrics(text: str) -> list[str]:
+    """The names in a list with commas, each once."""
     names = list(dict.fromkeys(name.strip().lower() for name in text.split(",") if name.strip()))
     if not names or not set(names) <= set(METRICS):
         raise UserError(f"--metrics can't be {text!r}. Choose from {', '.join(METRICS)}, separated by commas.")
@@ -29,6 +30,8 @@ def mean_of(values: Iterable[float | None]) -> float | None:
 
 
 class Scorer:
+    """The chosen metrics of one picture at a time."""
+
     def __init__(self, metrics: Sequence[str], *, psnr_cap: float = EQUAL_PSNR) -> None:
         self.metrics, self.psnr_cap = list(metrics), psnr_cap
         self.regressor = load_regressor() if "brisque" in metrics else None

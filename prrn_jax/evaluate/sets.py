@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from prrn_jax.datasets.layouts import LAYOUTS
 from prrn_jax.errors import UserError
 from prrn_jax.media.files import list_images
+from prrn_jax.media.layouts import LAYOUTS
 from prrn_jax.media.pairing import list_pairs, pair_folders
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,8 @@ _PAIRED_COUNTS = {
 
 @dataclass(frozen=True)
 class TestSet:
+    """Rainy pictures, with their ground truth if they have any, and how many the published set has."""
+
     name: str
     root: Path  # the folder that the inputs' names are relative to
     inputs: list[Path]

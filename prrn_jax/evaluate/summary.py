@@ -14,6 +14,7 @@ RESAMPLES = 10_000
 
 
 def protocol(*, psnr_cap: float, dehaze: float) -> str:
+    """The paragraph that says how a report's scores were taken."""
     return (
         f"Protocol (prrn-jax {__version__}, dehaze {dehaze:g}): 8-bit pictures at their own size, nothing cropped or "
         "resized; means over pictures. BRISQUE as in its authors' MATLAB release (lower is better); entropy of "
@@ -48,6 +49,7 @@ def _cell(results: Sequence[Result], row: str, metric: str) -> dict[str, Any]:
 
 
 def summarise(test_set: TestSet, results: Sequence[Result], failures: Sequence[str]) -> dict[str, Any]:
+    """A set's entry in `report.json`."""
     rows = results[0].scores if results else {}
     return {
         "count": len(results),

@@ -16,12 +16,15 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class Table:
+    """Text in rows, before it is set in any format."""
+
     title: str
     rows: list[list[str]]  # the first is the header
     notes: Sequence[str] = ()
 
 
 def number(value: float | None, metric: str, sign: str = "") -> str:
+    """A score with its metric's digits. A `sign` of "+" marks a difference."""
     return "no score" if value is None else f"{value:{sign}z.{_DIGITS.get(metric, 2)}f}"
 
 
@@ -34,6 +37,7 @@ def _cell(metric: str, cell: dict[str, Any]) -> str:
 
 
 def set_table(name: str, summary: dict[str, Any]) -> Table:
+    """The table of one set's summary."""
     count, published = summary["count"], summary["published_count"]
     partial = published not in (None, count)
     pictures = f"{count} of {published}" if partial else str(count)
@@ -63,6 +67,7 @@ def as_text(table: Table, width: int = 10_000) -> str:
 
 
 def markdown_text(text: str) -> str:
+    """Text that Markdown shows as it is."""
     return (
         re.sub(r"[\\`*\[\]|#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
         .replace("&", "&amp;")
@@ -72,12 +77,14 @@ def markdown_text(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    """The table under its title, with its notes."""
     lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in table.rows]
     lines.insert(1, "|---" * len(table.rows[0]) + "|")
     return "\n\n".join([f"## {markdown_text(table.title)}", "\n".join(lines), *map(markdown_text, table.notes)])
 
 
 def latex_text(text: str) -> str:
+    """Text that LaTeX shows as it is."""
     return "".join(_LATEX.get(character, character) for character in printable(text))
 
 

@@ -2,26 +2,27 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from PIL import ExifTags, Image
 
 from prrn_jax.errors import UserError
-from prrn_jax.infer.dehaze import Steadier, dehaze_in_place, dehazed
+from prrn_jax.infer.dehaze import Steadier, lift_haze_in_blocks
 from prrn_jax.infer.tiling import Span, tile_sides, tiles
-from prrn_jax.infer.weights import Weights, load_weights, locate, require_finite
 from prrn_jax.infer.workers import Workers
 from prrn_jax.media import pixels as px
-from prrn_jax.model.functional import Params
+from prrn_jax.media.kinds import ImageT, changed
+from prrn_jax.model.network import Network, Params
+from prrn_jax.model.user_network import require_true_halo, user_network
 from prrn_jax.runtime import release_freed_memory
+from prrn_jax.weights import ATMOSPHERE, STREAKS, Weights, load_weights, locate
+from prrn_jax.weights.parts import require_finite
 
-ImageT = TypeVar("ImageT", np.ndarray, jax.Array, Image.Image)
 _LARGE_TILE = 10**6  # pixels
 
 
@@ -50,51 +51,45 @@ def _canvas(pixels: np.ndarray, rows: Span, columns: Span) -> np.ndarray:
     return np.broadcast_to(px.to_float(tile), (1, rows.size, columns.size, 3))
 
 
-def _checked(image: np.ndarray) -> np.ndarray:
-    """The array as (h, w, c)."""
-    if image.ndim not in (2, 3) or 0 in image.shape or (image.ndim == 3 and image.shape[-1] > 4):
-        raise UserError(f"Expected a picture of shape (h, w) or (h, w, 1 to 4 channels), not {image.shape}.")
-    if jnp.issubdtype(image.dtype.newbyteorder("="), jnp.floating):
-        low, high = float(image.min()), float(image.max())
-        if np.isnan(low):
-            raise UserError("The picture holds NaN. A float picture must lie between 0 and 1.")
-        if low < 0 or high > 1:
-            raise UserError(f"A float picture must lie between 0 and 1, not {low:g} and {high:g}. Scale or clip it.")
-    elif image.dtype.kind != "u" or image.itemsize > 2:
-        raise UserError(f"Expected uint8, uint16 or float pixels, not {image.dtype}.")
-    return np.atleast_3d(image)
-
-
 class Derainer:
     """A loaded model. Call it on pictures, or use `apply` inside JAX transformations."""
 
-    def __init__(self, weights: Weights, *, sides: list[int] | None = None) -> None:
-        self.weights = weights
-        self._sides = sides or tile_sides(weights.shape)
-        self._workers = Workers(weights.shape, weights.params)
+    def __init__(self, weights: Weights, own: Sequence[Network] = (), *, sides: list[int] | None = None) -> None:
+        self.weights, self.network = weights, weights.network(STREAKS, own)
+        self._sides = sides or tile_sides(self.network)
+        self._workers = Workers(self.network, weights.parts[STREAKS].params)
+        self._halo_is_checked = weights.parts[STREAKS].user_class is None
 
-    def check_dehaze(self, dehaze: float) -> Params:
-        """The atmosphere network's weights, or a refusal if this strength can't be had."""
+    def check_dehaze(self, dehaze: float) -> None:
+        """Refuse a strength that can't be had."""
         if not 0 <= dehaze <= 1:
             raise UserError(f"dehaze must be between 0 and 1, not {dehaze}.")
-        if dehaze and self.weights.atmosphere is None:
+        if dehaze and ATMOSPHERE not in self.weights.parts:
             raise UserError("These weights have no atmosphere network. Leave out dehaze, or use the shipped weights.")
-        return self.weights.atmosphere or {}
+
+    @cached_property
+    def _atmosphere(self) -> tuple[Network, Params]:
+        return self.weights.network(ATMOSPHERE), self.weights.parts[ATMOSPHERE].params
 
     def apply(self, images: jax.typing.ArrayLike, *, dehaze: float = 0.0) -> jax.Array:
         """The pure function, untiled: float RGB of shape (..., h, w, 3) in [0, 1], to the same."""
-        air, array = self.check_dehaze(dehaze), jnp.asarray(images)
+        self.check_dehaze(dehaze)
+        array = jnp.asarray(images)
         if array.ndim < 3 or array.shape[-1] != 3 or not jnp.issubdtype(array.dtype, jnp.floating):
             raise UserError(f"Expected float RGB of shape (..., h, w, 3), not {array.dtype} of shape {array.shape}.")
-        result = self._workers.whole(array.reshape(-1, *array.shape[-3:]).astype(jnp.float32))
+        result = self._workers.untiled(array.reshape(-1, *array.shape[-3:]).astype(jnp.float32))
         if dehaze:
-            result = jnp.clip(dehazed(air, result, dehaze), 0, 1)
+            network, params = self._atmosphere
+            result = jnp.clip(network.bind(params)(result, dehaze), 0, 1)
         return result.reshape(array.shape).astype(array.dtype)
 
     def _started(self, pictures: Iterable[np.ndarray], *, only: bool) -> Iterator[_Running]:
         for pixels in pictures:
             result, idle = np.array(pixels, order="C"), self._workers.count if only else 1
-            places = tiles(pixels.shape[:2], self.weights.shape, self._sides, workers=idle)
+            places = tiles(pixels.shape[:2], self.network, self._sides, workers=idle)
+            if len(places) > 1 and not self._halo_is_checked:
+                require_true_halo(self.network, self.weights.parts[STREAKS].params)
+                self._halo_is_checked = True
             for number, (rows, columns) in enumerate(places, 1):
                 extent = np.array([rows.extent, columns.extent], np.int32)
                 output = self._workers.start(_canvas(pixels, rows, columns), extent, alone=only and len(places) == 1)
@@ -123,53 +118,45 @@ class Derainer:
         only: bool = False,
     ) -> Iterator[np.ndarray]:
         """Derain (h, w, c) arrays in order, reading ahead to keep the cores busy. `only` says there is just one."""
-        air = self.check_dehaze(dehaze)
+        self.check_dehaze(dehaze)
         for tile in self._finished(self._started(pictures, only=only)):
             if tile.last:
                 if dehaze:
-                    dehaze_in_place(air, tile.result[..., : px.colour_channels(tile.result)], dehaze, steadier)
+                    colours = tile.result[..., : px.colour_channels(tile.result)]
+                    lift_haze_in_blocks(*self._atmosphere, colours, dehaze, steadier)
                 yield tile.result
-
-    def _derain(self, pixels: np.ndarray, dehaze: float, steadier: Steadier | None) -> np.ndarray:
-        (result,) = self.each([pixels], dehaze=dehaze, steadier=steadier, only=True)
-        return result
-
-    def _derain_pil(self, image: Image.Image, dehaze: float, steadier: Steadier | None) -> Image.Image:
-        pixels, profile = px.from_pil(image)
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        result = px.to_pil(px.as_stored(self._derain(px.upright(pixels, orientation), dehaze, steadier), orientation))
-        result.info = {key: value for key, value in image.info.items() if key not in ("icc_profile", "transparency")}
-        if profile:
-            result.info["icc_profile"] = profile
-        if orientation != 1:
-            result.info["exif"] = image.getexif().tobytes()
-        return result
 
     def __call__(self, image: ImageT, *, dehaze: float = 0.0, steadier: Steadier | None = None) -> ImageT:
         """The picture without its rain, of the same kind, shape and type. A video's frames share one `steadier`."""
-        if isinstance(image, Image.Image):
-            return self._derain_pil(image, dehaze, steadier)
-        if not isinstance(image, np.ndarray | jax.Array):
-            raise TypeError(f"Expected a NumPy or JAX array or a PIL image, not {type(image).__name__}.")
-        result: Any = self._derain(_checked(np.asarray(image)), dehaze, steadier).reshape(image.shape)
-        return result if isinstance(image, np.ndarray) else jnp.asarray(result)  # type: ignore[return-value]
+        return changed(image, lambda pixels: next(self.each([pixels], dehaze=dehaze, steadier=steadier, only=True)))
 
 
 @lru_cache(4)
-def _load(file: Path, version: tuple[int, ...]) -> Derainer:
-    return Derainer(load_weights(file))
+def _load(file: Path, version: tuple[int, ...], own: tuple[Network, ...]) -> Derainer:
+    derainer = Derainer(load_weights(file), own)
+    if own and derainer.network not in own:
+        raise UserError(
+            f"{file} does not hold weights of {own[0].kind.__name__}. Give its --weights, or leave out --network."
+        )
+    return derainer
 
 
-def load(weights: str | Path | None = None) -> Derainer:
-    """Load a weights file or a run's folder; by default, the shipped weights."""
+def load(weights: str | Path | None = None, *, network: str | type | None = None) -> Derainer:
+    """Load a weights file or a run's folder; by default, the shipped weights.
+
+    The weights of your own network also need that `network`: its class, or "FILE.py:CLASS".
+    """
     file = locate(weights).absolute()
     status = file.stat()
-    return _load(file, (status.st_ino, status.st_mtime_ns, status.st_size))
+    own = () if network is None else (user_network(network),)
+    return _load(file, (status.st_ino, status.st_mtime_ns, status.st_size), own)
 
 
-def derain(image: ImageT, weights: str | Path | None = None, *, dehaze: float = 0.0) -> ImageT:
+def derain(
+    image: ImageT, weights: str | Path | None = None, *, dehaze: float = 0.0, network: str | type | None = None
+) -> ImageT:
     """Remove the rain from a uint8, uint16 or float array (grey, RGB or RGBA) or a PIL image.
 
     `dehaze`, from 0 to 1, also lifts the rain's haze. The result has the input's kind, shape and type.
     """
-    return load(weights)(image, dehaze=dehaze)
+    return load(weights, network=network)(image, dehaze=dehaze)

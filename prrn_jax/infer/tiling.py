@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from prrn_jax.model.shape import ModelShape
+from prrn_jax.model.network import Network
 
 _SIDES = (256, 512, 768, 1280)
 _TILE_BYTES = 800e6
@@ -25,37 +25,42 @@ class Span(NamedTuple):
 
 
 def round_up(value: int, step: int) -> int:
+    """The least multiple of `step` that is no less than `value`."""
     return -(-value // step) * step
 
 
-def tile_sides(shape: ModelShape) -> list[int]:
+def _halo(network: Network) -> int:
+    return round_up(network.halo or 0, network.grid)
+
+
+def tile_sides(network: Network) -> list[int]:
     """The sides that tiles may have: as large as memory allows, and always more than two halos."""
-    floats = sum(
-        (6 * width + 2 * shape.heads * max(windows, default=0) ** 2) / shape.stride(level) ** 2
-        for level, (width, windows) in enumerate(zip(shape.widths, shape.windows, strict=True))
-    )
-    largest = max(math.isqrt(int(_TILE_BYTES / (4 * floats))), 3 * shape.halo)
-    sides = [side for side in _SIDES if side < largest] + [min(largest, max(_SIDES[-1], 3 * shape.halo))]
-    return sorted({round_up(side, shape.grid) for side in sides})
+    least = 3 * _halo(network)
+    largest = max(math.isqrt(int(_TILE_BYTES / (4 * network.floats_per_pixel))), least)
+    sides = [side for side in _SIDES if side < largest] + [min(largest, max(_SIDES[-1], least))]
+    return sorted({round_up(side, network.grid) for side in sides})
 
 
-def spans(length: int, shape: ModelShape, sides: list[int]) -> list[Span]:
-    """Tiles that start on the window grid and cover `length` pixels, with a halo wherever they meet."""
-    padded, start, done, tiles = round_up(length, shape.grid), 0, 0, []
+def spans(length: int, network: Network, sides: list[int]) -> list[Span]:
+    """Tiles that start on the grid and cover `length` pixels, with a halo wherever they meet; one if it has none."""
+    padded, halo = round_up(length, network.grid), _halo(network)
+    start, done, found = 0, 0, []
     while done < length:
-        size = next((side for side in sides if start + side >= padded), sides[-1])
-        end = length if start + size >= padded else start + size - shape.halo
-        tiles.append(Span(start, size, min(size, padded - start), slice(done, end)))
-        start, done = end - shape.halo, end
-    return tiles
+        size = next((side for side in sides if start + side >= padded), padded if network.halo is None else sides[-1])
+        end = length if start + size >= padded else start + size - halo
+        extent = min(size, padded - start)
+        found.append(Span(start, size if network.takes_extent else extent, extent, slice(done, end)))
+        start, done = end - halo, end
+    return found
 
 
-def tiles(size: tuple[int, ...], shape: ModelShape, sides: list[int], *, workers: int = 1) -> list[tuple[Span, ...]]:
+def tiles(size: tuple[int, ...], network: Network, sides: list[int], *, workers: int = 1) -> list[tuple[Span, ...]]:
     """The rows and columns of a picture's tiles. Long sides are halved if `workers` would be idle."""
-    axes = [spans(length, shape, sides) for length in size]
+    axes = [spans(length, network, sides) for length in size]
     for axis in sorted((0, 1), key=lambda axis: -size[axis]):
         side = axes[axis][0].size
-        half = round_up(side // 2, shape.grid) + shape.halo
-        if len(axes[0]) * len(axes[1]) < workers and len(axes[axis]) == 1 and side > 512 and half < 0.75 * side:
-            axes[axis] = spans(size[axis], shape, [half])
+        half = round_up(-(-side // 2), network.grid) + _halo(network)
+        idle = len(axes[0]) * len(axes[1]) < workers and len(axes[axis]) == 1
+        if idle and network.halo is not None and side > 512 and half < 0.75 * side:
+            axes[axis] = spans(size[axis], network, [half])
     return list(itertools.product(*axes))

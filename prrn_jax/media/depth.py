@@ -12,6 +12,7 @@ import numpy as np
 
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media.images import read_picture
+from prrn_jax.media.onnx_models import open_onnx
 
 MAP_SUFFIXES = (".mat", ".npy", ".png")
 
@@ -72,12 +73,7 @@ def model_file(name: str) -> Path:
 
 @cache
 def _session(model: Path) -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    runtime = import_extra("onnxruntime", extra="onnx", purpose="A depth model")
-    try:
-        return runtime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise UserError(f"{model} is not an ONNX model that can be run: {error}") from error
+    return open_onnx(model, name=str(model))
 
 
 def estimate(model: Path, photo: np.ndarray) -> np.ndarray:

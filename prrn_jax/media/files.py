@@ -16,6 +16,7 @@ IMAGE_FORMATS = {
     ".webp": "WEBP",
     ".bmp": "BMP",
 }
+MAX_PIXELS = 250_000_000
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
 
 
@@ -48,6 +49,7 @@ def walk(folder: Path, *, skip: Collection[Path] = ()) -> list[Path]:
 
 
 def is_image(path: Path) -> bool:
+    """Whether a file's suffix is a picture's."""
     return path.suffix.lower() in IMAGE_FORMATS
 
 

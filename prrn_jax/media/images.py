@@ -6,7 +6,6 @@ Pillow does the work, except for 16-bit colour, which it would cut to 8 bits.
 import io
 import re
 import struct
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,8 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageErro
 
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media import pixels as px
-from prrn_jax.media.files import IMAGE_FORMATS
+from prrn_jax.media.files import IMAGE_FORMATS, MAX_PIXELS
 from prrn_jax.media.writing import atomic
-
-MAX_PIXELS = 250_000_000
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 _Tag = ExifTags.Base
 # TIFF tags that describe how one file's pixels are laid out, and so can't go with other pixels.
@@ -104,7 +98,8 @@ def read_picture(path: Path) -> Picture:
     try:
         return _decode(path)
     except Image.DecompressionBombError:
-        cause = f"it has more than {MAX_PIXELS // 10**6} megapixels; shrink or split it"
+        limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))  # the commands raise Pillow's own
+        cause = f"it has more than {limit // 10**6} megapixels; shrink or split it"
     except UnidentifiedImageError:
         cause = "it is damaged, or not a JPEG, PNG, WebP, TIFF, BMP or HEIC picture"
     except (

@@ -20,6 +20,7 @@ _ORIENTATIONS = {
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
+    """The pixels as they are meant to be seen, given their EXIF orientation."""
     mirror, turns = _ORIENTATIONS.get(orientation, (False, 0))
     return np.rot90(stored[:, ::-1] if mirror else stored, turns)
 
@@ -77,4 +78,5 @@ def from_pil(image: Image.Image) -> tuple[np.ndarray, bytes | None]:
 
 
 def to_pil(pixels: np.ndarray) -> Image.Image:
+    """An image in the mode that the channels and the depth imply."""
     return Image.fromarray(np.ascontiguousarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels))

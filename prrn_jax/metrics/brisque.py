@@ -44,6 +44,7 @@ class Regressor:
         return cls(float(settings["gamma"]), float(settings["rho"]), coefficients, vectors, bounds)
 
     def __call__(self, features: np.ndarray) -> float:
+        """The score of a picture's 36 features."""
         low, high = self.ranges.T
         distances = ((self.vectors - (2 * (features - low) / (high - low) - 1)) ** 2).sum(1)
         return float(self.coefficients @ np.exp(-self.gamma * distances) - self.rho)

@@ -13,6 +13,7 @@ C1, C2 = 1e-4, 9e-4
 
 
 def gaussian_window(size: int, sigma: float) -> np.ndarray:
+    """Weights along one axis, which sum to 1."""
     weights = np.exp(-0.5 * ((np.arange(size) - size // 2) / sigma) ** 2)
     return weights / weights.sum()
 
@@ -30,11 +31,13 @@ def _check(a: Images, b: Images) -> None:
 
 
 def mse(a: Images, b: Images) -> Float[Array, "*b"]:
+    """Each picture's mean squared error."""
     _check(a, b)
     return jnp.mean((a - b) ** 2, axis=(-3, -2, -1))
 
 
 def psnr(a: Images, b: Images) -> Float[Array, "*b"]:
+    """Each picture's peak signal-to-noise ratio in dB; infinite for equal ones."""
     return -10 * jnp.log10(mse(a, b))
 
 

@@ -1,17 +1,18 @@
 """The atmosphere network: it sees a thumbnail of the whole photo, and predicts smooth maps that undo its haze."""
 
-from functools import cache
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from einops import rearrange
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 from numpy.random import Generator
 
 from prrn_jax.model.conv import Conv
-from prrn_jax.model.functional import Blueprint
-from prrn_jax.model.kernels import kept
+from prrn_jax.model.filters import box_sum
 
 THUMBNAIL = 64
 MAP_SIDE = 16
@@ -22,18 +23,52 @@ _WIDTH = 32
 Maps = Float[Array, "*b h w 5"]
 
 
+def area_weights(size: int) -> np.ndarray:
+    """The matrix that averages `size` pixels down, or repeats them up, to a thumbnail's side."""
+    edges, pixels = np.linspace(0, size, THUMBNAIL + 1)[:, None], np.arange(size)
+    overlap = np.clip(np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels), 0, None)
+    return (overlap / overlap.sum(1, keepdims=True)).astype(np.float32)
+
+
+def spline_weights(size: int) -> np.ndarray:
+    """The matrix that spreads a map over `size` pixels as a cubic B-spline, which has no creases."""
+    centres = (np.arange(size)[:, None] + 0.5) * MAP_SIDE / size - 0.5
+    distance = np.abs(centres - np.arange(MAP_SIDE))
+    weights = np.clip(2 - distance, 0, None) ** 3 - 4 * np.clip(1 - distance, 0, None) ** 3
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+def resample(x: ArrayLike, rows: ArrayLike, columns: ArrayLike) -> Array:
+    """Pictures or maps under a matrix for each axis."""
+    return jnp.einsum("yh,...hwc,xw->...yxc", rows, x, columns, precision="highest")
+
+
 class Atmosphere(nnx.Module):
     """Convolutions on a 16x16 grid, each also told the whole thumbnail's statistics."""
 
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], seed: int) -> "Atmosphere":
+        """The network with fresh weights. It has no settings."""
+        return cls(rng=np.random.default_rng(seed))
+
     def __init__(self, *, rng: Generator) -> None:
+        self.deterministic = True  # False in training, where a thumbnail's finest detail is not grain
         self.stem = Conv(14, _WIDTH, 3, gain=1.4, rng=rng)
         self.local = nnx.List(Conv(_WIDTH, _WIDTH, 3, gain=1.4, rng=rng) for _ in range(3))
-        self.whole = nnx.List(Conv(2 * _WIDTH, _WIDTH, 1, rng=rng) for _ in range(3))
+        self.summaries = nnx.List(Conv(2 * _WIDTH, _WIDTH, 1, rng=rng) for _ in range(3))
         self.mix = nnx.List(Conv(_WIDTH, _WIDTH, 1, gain=0.3, rng=rng) for _ in range(3))
         self.thickness = Conv(_WIDTH, 1, 3, gain=0.0, rng=rng)
         self.light = Conv(2 * _WIDTH, 4, 1, gain=0.0, rng=rng)
 
-    def __call__(self, thumbnails: Float[Array, "b 64 64 3"]) -> Maps:
+    def __call__(self, images: Float[Array, "b h w 3"], strength: ArrayLike = 1.0) -> Float[Array, "b h w 3"]:
+        """Whole pictures with this share of their haze lifted, not clipped."""
+        sides = images.shape[1:3]
+        maps = self.maps(resample(images, *map(area_weights, sides)))
+        return lift_haze(images, resample(maps, *map(spline_weights, sides)), strength, spare_grain=self.deterministic)
+
+    def maps(self, thumbnails: Float[Array, "b 64 64 3"]) -> Maps:
+        """The maps on their coarse grid."""
+
         def summary(x: Array) -> Array:
             return jnp.concatenate([x.mean((1, 2), keepdims=True), x.max((1, 2), keepdims=True)], axis=-1)
 
@@ -43,26 +78,16 @@ class Atmosphere(nnx.Module):
         contrast = jnp.log(brightest - darkest + 0.01) / 4 + 1
         features = [cells.mean(3), darkest, brightest, contrast, darkest.min(-1, keepdims=True), height]
         x = self.stem(4 * (jnp.concatenate(features, axis=-1) - 0.5))
-        for local, whole, mix in zip(self.local, self.whole, self.mix, strict=True):
-            x = x + mix(jax.nn.relu(local(x) + whole(summary(x))))
+        for local, of_summary, mix in zip(self.local, self.summaries, self.mix, strict=True):
+            x = x + mix(jax.nn.relu(local(x) + of_summary(summary(x))))
         light = jnp.broadcast_to(0.25 * self.light(summary(x)), (*x.shape[:3], 4))
         thickness = 2.5 * jax.nn.sigmoid(0.5 * self.thickness(x) - 2)
         return jnp.concatenate([thickness, jax.nn.sigmoid(light[..., :3] + 1), -jnp.abs(light[..., 3:] + 0.1)], -1)
 
 
-@cache
-def blueprint() -> Blueprint[Atmosphere]:
-    return Blueprint(lambda rng: Atmosphere(rng=rng))
-
-
 def _grain(image: Array) -> Array:
     """The faint part of the finest detail, from the pixels within `REACH`."""
-    smooth = image
-    for axis in (-3, -2):
-        padding = [(REACH, REACH) if n == axis else (0, 0) for n in range(-image.ndim, 0)]
-        padded = jnp.pad(smooth, padding, "edge")
-        taps = [jax.lax.slice_in_dim(padded, i, i + image.shape[axis], axis=axis) for i in range(2 * REACH + 1)]
-        smooth = kept(sum(taps[1:], taps[0]) / len(taps))
+    smooth = box_sum(image, REACH, outside="edge") / (2 * REACH + 1) ** 2
     return jnp.clip(image - smooth, -_GRAIN, _GRAIN)
 
 

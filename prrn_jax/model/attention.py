@@ -1,5 +1,6 @@
 """Shifted-window self-attention (paper §3.1, after Swin)."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
@@ -7,9 +8,9 @@ from flax import nnx
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from prrn_jax.model.attend import attend
 from prrn_jax.model.conv import Conv, Features, Inside
-from prrn_jax.model.kernels import PLAIN
+from prrn_jax.model.kernels import Tunable
+from prrn_jax.model.softmax_kernels import REGIONS, attend
 
 
 def relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array, "heads n n"]:
@@ -20,10 +21,8 @@ def relative_bias(table: Float[Array, "heads d d"], window: int) -> Float[Array,
     return bias.reshape(len(table), window**2, window**2)
 
 
-class WindowAttention(nnx.Module):
+class WindowAttention(Tunable):
     """Multi-head attention inside square windows, with a relative position bias."""
-
-    kernels = PLAIN
 
     def __init__(self, width: int, *, heads: int, window: int, shifted: bool, rng: Generator) -> None:
         self.heads, self.window, self.shift = heads, window, window // 2 if shifted else 0
@@ -35,13 +34,14 @@ class WindowAttention(nnx.Module):
         """Labels that keep apart what the cyclic shift brings together, and the picture from its canvas."""
         if not self.shift and inside is None:
             return None
-        region = (jnp.arange(height) < self.shift)[:, None] + 2 * (jnp.arange(width) < self.shift)
+        rows, columns = (jax.lax.broadcasted_iota(jnp.int32, (height, width), axis) for axis in (0, 1))
+        region = (rows >= height - self.shift) + 2 * (columns >= width - self.shift)
         if inside is not None:
-            region = jnp.where(inside, region, 4)
-        region = jnp.roll(region, (-self.shift, -self.shift), (0, 1))
+            region = jnp.where(jnp.roll(inside, (-self.shift, -self.shift), (0, 1)), region, REGIONS - 1)
         return rearrange(region, "(y i) (x j) -> (y x) (i j)", i=self.window, j=self.window)
 
     def __call__(self, x: Features, inside: Inside = None) -> Features:
+        """What each feature gathers from its window. The sides are multiples of the window."""
         _, height, width, _ = x.shape
         sizes = {"i": self.window, "j": self.window, "h": self.heads}
         x = self.qkv(jnp.roll(x, (-self.shift, -self.shift), (1, 2)))

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from prrn_jax.model.attention import WindowAttention
 from prrn_jax.model.conv import Conv, Features, Inside
-from prrn_jax.model.kernels import PLAIN, kept
+from prrn_jax.model.kernels import Tunable, kept
 from prrn_jax.model.shape import MIAM_BRANCHES, ModelShape
 
 Codes = Float[Array, "b branches c"]
@@ -42,10 +42,8 @@ _standardise_in_passes = jax.custom_vjp(lambda x: _standardised(x)[0])
 _standardise_in_passes.defvjp(_standardised, _standardised_gradient)
 
 
-class SwinLayer(nnx.Module):
+class SwinLayer(Tunable):
     """Pre-norm window attention and an MLP, each with a skip."""
-
-    kernels = PLAIN
 
     def __init__(self, width: int, shape: ModelShape, *, window: int, shifted: bool, rng: Generator) -> None:
         self.attention = WindowAttention(width, heads=shape.heads, window=window, shifted=shifted, rng=rng)
@@ -59,11 +57,12 @@ class SwinLayer(nnx.Module):
         return jax.nn.standardize(x.astype(jnp.float32), epsilon=_EPSILON).astype(x.dtype)
 
     def __call__(self, x: Features, inside: Inside) -> Features:
+        """Features of the same shape."""
         x = x + self.attention(self._normalise(x), inside)
         return x + self.contract(jax.nn.gelu(self.expand(self._normalise(x))))
 
 
-class BasicBlock(nnx.Module):
+class BasicBlock(Tunable):
     """Swin layers over several window sizes, then 3x3 convolution, and a skip around both."""
 
     def __init__(self, shape: ModelShape, level: int, *, rng: Generator) -> None:
@@ -76,8 +75,9 @@ class BasicBlock(nnx.Module):
         gains = [1.4] * (shape.convs - 1) + [0.3]
         self.convs = nnx.List(Conv(width, width, 3, gain=gain, rng=rng) for gain in gains)
 
-    def __call__(self, x: Features, inside: Inside, *, remat: bool = False) -> Features:
-        y, apply = x, nnx.remat(SwinLayer.__call__) if remat else SwinLayer.__call__
+    def __call__(self, x: Features, inside: Inside) -> Features:
+        """Features of the same shape."""
+        y, apply = x, nnx.remat(SwinLayer.__call__) if self.kernels.remat else SwinLayer.__call__
         for layer in self.layers:
             y = apply(layer, y, inside)
         return x + _in_series(self.convs, y, inside)

@@ -7,17 +7,15 @@ from jaxtyping import Array, Bool
 from numpy.random import Generator
 
 from prrn_jax.model import winograd
-from prrn_jax.model.kernels import PLAIN
+from prrn_jax.model.kernels import Tunable
 from prrn_jax.model.winograd import Features
 
 # Which features belong to the picture, when it sits in the corner of a larger canvas. None: all.
 Inside = Bool[Array, "h w"] | None
 
 
-class Conv(nnx.Module):
+class Conv(Tunable):
     """A square convolution with zero padding, computed in its input's precision."""
-
-    kernels = PLAIN
 
     def __init__(self, inputs: int, outputs: int, size: int, *, gain: float = 1.0, rng: Generator) -> None:
         # Drawn by NumPy: JAX would compile a generator for each shape, which takes half a minute on a CPU.
@@ -26,6 +24,7 @@ class Conv(nnx.Module):
         self.bias = nnx.Param(np.zeros(outputs, np.float32))
 
     def __call__(self, x: Features, inside: Inside = None) -> Features:
+        """Features of the same height and width. What is not `inside` counts as padding."""
         kernel, bias = self.kernel[...].astype(x.dtype), self.bias[...].astype(x.dtype)
         if len(kernel) == 1:
             return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0] + bias).reshape(*x.shape[:-1], -1)

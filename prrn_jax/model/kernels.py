@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
+from flax import nnx
 
 # XLA's CPU compiler would drop the barriers of `kept` before it fuses, and hold many arrays at once for threads' sake.
 CPU_COMPILER_OPTIONS: dict[str, Any] = {
@@ -18,10 +19,18 @@ class Kernels:
 
     winograd: bool = False  # for convolutions in float32
     attention: Literal["at once", "in pieces", "cudnn"] = "at once"
+    dtype: str = "float32"  # of the features
+    remat: bool = False  # compute features again for the gradient, and store fewer
 
 
 PLAIN = Kernels()
 CPU = Kernels(winograd=True, attention="in pieces")
+
+
+class Tunable(nnx.Module):
+    """A module that heeds `kernels`, which `Network.bind` sets."""
+
+    kernels = PLAIN
 
 
 def kernels_for(platform: str) -> Kernels:

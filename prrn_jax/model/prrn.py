@@ -1,5 +1,7 @@
 """The patterns-aware rain removal network (paper §3)."""
 
+import dataclasses
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -7,15 +9,19 @@ import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
 from jaxtyping import Array, Float, Int
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 
+from prrn_jax.errors import UserError
 from prrn_jax.model.blocks import MIAM, BasicBlock, Codes
 from prrn_jax.model.conv import Conv, Features, Inside
-from prrn_jax.model.kernels import kept
+from prrn_jax.model.filters import box_sum
+from prrn_jax.model.kernels import Tunable
 from prrn_jax.model.shape import ModelShape
+from prrn_jax.records import from_dict
 
 Images = Float[Array, "b h w 3"]
 RESIDUAL_SCALE = 0.25  # rain is a small change, and the features are of size 1
+_MAX_WINDOW, _MAX_HALO = 128, 4096  # beyond which no tile would fit in memory
 
 
 def _fold(x: Features, side: int) -> Features:
@@ -28,25 +34,38 @@ def _unfold(x: Features, side: int) -> Features:
 
 def _detail(images: Images, inside: Inside) -> Images:
     """Each pixel less the mean of the picture in the 5x5 square around it."""
-
-    def box(x: Array) -> Array:
-        x = jnp.pad(x, ((0, 0), (2, 2), (2, 2), (0, 0)))
-        x = kept(sum((x[:, i : i + images.shape[1]] for i in range(5)), jnp.zeros(())))
-        return sum((x[:, :, j : j + images.shape[2]] for j in range(5)), jnp.zeros(()))
-
-    weight = (jnp.ones(images.shape[1:3]) if inside is None else inside.astype(jnp.float32))[None, ..., None]
-    return images - box(images * weight) / jnp.maximum(box(weight), 1)
+    weight = (jnp.ones_like(images[0, :, :, 0]) if inside is None else inside.astype(jnp.float32))[None, :, :, None]
+    total, count = (box_sum(x, 2, outside="constant") for x in (images * weight, weight))
+    return images - total / jnp.maximum(count, 1)
 
 
-class PRRN(nnx.Module):
+class PRRN(Tunable):
     """Shallow convolution, basic blocks, MIAM and the reconstruction head."""
 
+    setting_names = tuple(field.name for field in dataclasses.fields(ModelShape))
+    takes_extent = True
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], seed: int) -> "PRRN":
+        """A PRRN with fresh weights, from the fields of a `ModelShape`."""
+        return cls(from_dict(ModelShape, settings), rng=default_rng(seed))
+
+    @staticmethod
+    def check_size(settings: Mapping[str, Any], arrays: int, numbers: int) -> None:
+        """Refuse a shape that has more arrays or numbers than these, or that could not run."""
+        shape = from_dict(ModelShape, settings)
+        layers = sum(shape.convs + 2 * len(shape.windows[level]) for level in shape.levels)
+        if layers > arrays or shape.fewest_parameters > numbers:
+            raise UserError("It holds weights of another shape, and far fewer.")
+        if max(max(sizes, default=0) for sizes in shape.windows) > _MAX_WINDOW or shape.halo > _MAX_HALO:
+            raise UserError("With its windows and levels, no tile would fit in memory.")
+
     def __init__(self, shape: ModelShape, *, rng: Generator) -> None:
-        self.shape = shape
+        self.shape, self.grid, self.halo, self.floats_per_pixel = shape, shape.grid, shape.halo, shape.floats_per_pixel
         width, folded = shape.widths[0], 3 * shape.unshuffle**2
         self.shallow = Conv(folded, width, 3, rng=rng)
         self.blocks = nnx.List(BasicBlock(shape, level, rng=rng) for level in shape.levels)
-        self.moves = nnx.List(
+        self.resamplers = nnx.List(
             Conv(
                 shape.widths[old] * (4 if new > old else 1),
                 shape.widths[new] * (1 if new > old else 4),
@@ -61,22 +80,13 @@ class PRRN(nnx.Module):
         self.refine = Conv(width, width, 3, gain=0.5, rng=rng)
         self.output = Conv(width, folded, 3, gain=0.0 if shape.residual else 0.3, rng=rng)
 
-    def __call__(
-        self,
-        images: Images,
-        *,
-        extent: Int[Array, "2"] | None = None,
-        dtype: Any = jnp.float32,
-        remat: bool = False,
-    ) -> tuple[Images, Codes | None]:
-        """Derain images of any size. Returns them unclipped, with MIAM's codes.
+    def __call__(self, images: Images, *, extent: Int[Array, "2"] | None = None) -> tuple[Images, Codes | None]:
+        """Derain images whose sides are multiples of `grid`. Returns them unclipped, with MIAM's codes.
 
         With `extent`, only that many rows and columns (multiples of `shape.grid`) are the picture, and they
         come out as if the rest were not there. One compiled shape then serves many sizes.
         """
         shape = self.shape
-        _, height, width, _ = images.shape
-        images = jnp.pad(images, ((0, 0), (0, -height % shape.grid), (0, -width % shape.grid), (0, 0)), "edge")
 
         def inside(stride: int) -> Inside:
             if extent is None:
@@ -88,20 +98,20 @@ class PRRN(nnx.Module):
         if shape.detail_gain:
             x = x + shape.detail_gain * _detail(x, inside(1))
         fine = inside(shape.unshuffle)
-        x = shallow = self.shallow(_fold(x, shape.unshuffle).astype(dtype), fine)
+        x = shallow = self.shallow(_fold(x, shape.unshuffle).astype(self.kernels.dtype), fine)
 
         skips: list[Features] = []
-        codes, moves = None, iter(self.moves)
+        codes, resamplers = None, iter(self.resamplers)
         for index, (block, level) in enumerate(zip(self.blocks, shape.levels, strict=True)):
             if level > len(skips):
                 skips.append(x)
-                x = next(moves)(_fold(x, 2))
+                x = next(resamplers)(_fold(x, 2))
             elif level < len(skips):
-                x = skips.pop() + _unfold(next(moves)(x), 2)
-            x = block(x, inside(shape.stride(level)), remat=remat)
+                x = skips.pop() + _unfold(next(resamplers)(x), 2)
+            x = block(x, inside(shape.stride(level)))
             if self.miam is not None and index == shape.miam_block:
                 x, codes = self.miam(x, inside(shape.stride(level)))
 
         x = self.output(self.refine(x, fine) + shallow, fine)
         x = _unfold(x, shape.unshuffle).astype(jnp.float32)
-        return (images + RESIDUAL_SCALE * x if shape.residual else x + 0.5)[:, :height, :width], codes
+        return images + RESIDUAL_SCALE * x if shape.residual else x + 0.5, codes

@@ -63,6 +63,14 @@ class ModelShape:
         return count
 
     @property
+    def floats_per_pixel(self) -> float:
+        """Roughly what a forward pass holds at its peak."""
+        return sum(
+            (6 * width + 2 * self.heads * max(windows, default=0) ** 2) / self.stride(level) ** 2
+            for level, (width, windows) in enumerate(zip(self.widths, self.windows, strict=True))
+        )
+
+    @property
     def grid(self) -> int:
         """Pixels after which every window and level repeats. Images are padded to a multiple of it."""
         return math.lcm(*(self.stride(n) * size for n, sizes in enumerate(self.windows) for size in (1, *sizes)))

@@ -12,7 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from prrn_jax.runtime import cores
-from prrn_jax.train.config import Config, Train
+from prrn_jax.train.config import Hosts, Train
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +46,8 @@ def _mind_unused_gpu() -> None:
     )
 
 
-def start_backend(config: Config) -> None:
+def start_backend(hosts: Hosts, train: Train) -> None:
     """Join the other hosts, and make the CPU devices that `jit` or `pmap` need. Call it before JAX computes."""
-    hosts, train = config.hosts, config.train
     alone = hosts.count == 1 and not hosts.auto
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen and not (alone and train.parallel == "auto"):

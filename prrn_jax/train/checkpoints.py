@@ -1,12 +1,10 @@
 """Orbax checkpoints. They hold plain arrays, so any number of devices can resume one."""
 
 import errno
-import functools
 import hashlib
 import json
 import logging
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +14,10 @@ import orbax.checkpoint as ocp
 
 from prrn_jax.errors import UserError
 from prrn_jax.train.step import State
+from prrn_jax.weights import version_1
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEEP = 3
 
 
@@ -38,12 +37,6 @@ def _checkpointer() -> Any:
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
-def _unless_late_write(report: Any, kind: type[BaseException], error: BaseException, trace: Any) -> None:
-    """After a failed save, each write still under way would print a traceback on finding Orbax's event loop closed."""
-    if str(error) != "Event loop is closed":
-        report(kind, error, trace)
-
-
 class Checkpoints:
     """The newest few states of a run, each in a folder named for its step."""
 
@@ -51,6 +44,7 @@ class Checkpoints:
         self._folder = folder.resolve()
 
     def steps(self) -> list[int]:
+        """Of the checkpoints that are there, in order."""
         return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdigit())
 
     def save(self, state: State, notes: dict[str, Any]) -> None:
@@ -65,7 +59,6 @@ class Checkpoints:
             for step in self.steps()[:-KEEP]:
                 (self._folder / str(step)).rename(partial / str(step))
         except Exception as error:  # Orbax passes on a full disk as any of several types
-            sys.excepthook = functools.partial(_unless_late_write, sys.excepthook)
             cause = "the disk is full" if "No space left" in str(error) else str(error).splitlines()[0][:200]
             raise OSError(errno.EIO, f"Can't save a checkpoint in {self._folder}: {cause}") from error
         finally:
@@ -78,7 +71,12 @@ class Checkpoints:
             raise UserError(f"{path} has format version {notes['format_version']}. Upgrade prrn-jax to resume it.")
         if _checksum(arrays) != notes["checksum"]:
             raise ValueError("wrong checksum")
-        return jax.tree.unflatten(jax.tree.structure(like), [np.asarray(arrays[n]) for n in _named(like)]), notes
+        if notes["format_version"] == 1:
+            arrays = {version_1.renamed(name): value for name, value in arrays.items()}
+        wanted = _named(like)
+        if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, wanted):
+            raise UserError(f"{path} is of a network with other layers. Undo the change, or use another --workdir.")
+        return jax.tree.unflatten(jax.tree.structure(like), [np.asarray(arrays[name]) for name in wanted]), notes
 
     def restore(self, like: State) -> tuple[State, dict[str, Any]] | None:
         """The newest whole checkpoint and its notes, if there are any. Damaged newer ones are set aside."""

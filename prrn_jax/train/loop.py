@@ -6,27 +6,31 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from prrn_jax import progress
-from prrn_jax.datasets.loader import Feed, Raw
 from prrn_jax.errors import UserError
-from prrn_jax.infer.weights import FILE_NAME, Weights, load_weights, save_weights
-from prrn_jax.model.functional import prrn
+from prrn_jax.model.architectures import find_network
+from prrn_jax.model.network import Params
 from prrn_jax.runtime import on_stop_signals
-from prrn_jax.train import folder
+from prrn_jax.sources.feed import Feed, Loaded
+from prrn_jax.sources.mixture import open_feeds
+from prrn_jax.train import workdir as run_folder
 from prrn_jax.train.backend import from_first_host, on_any_host, start_backend
 from prrn_jax.train.checkpoints import Checkpoints
-from prrn_jax.train.config import Config
+from prrn_jax.train.config import Config, Train
 from prrn_jax.train.devices import Devices, find_devices
-from prrn_jax.train.feeds import Feeds, open_feeds
-from prrn_jax.train.planning import Stepper, fitting_steppers, new_stepper, out_of_memory
-from prrn_jax.train.step import Execution, State, initial_state
+from prrn_jax.train.fitting import Stepper, fitting_steppers, new_stepper, out_of_memory
+from prrn_jax.train.objectives import objective_of
+from prrn_jax.train.recorder import Recorder
+from prrn_jax.train.step import Learner, State
 from prrn_jax.train.validation import Validator
+from prrn_jax.weights import FILE_NAME, Part, Weights, load_weights
 
 log = logging.getLogger(__name__)
 
@@ -45,73 +49,6 @@ def _stop_requests() -> Iterator[list[int]]:
         yield received
 
 
-class _Recorder:
-    """What host 0 writes: metrics, sheets, checkpoints and weights."""
-
-    def __init__(self, config: Config, workdir: Path, feeds: Feeds, weights: Weights, state: State) -> None:
-        self._config, self._workdir, self._weights = config, workdir, weights
-        self._checkpoints = Checkpoints(workdir / "checkpoints")
-        self._validator = Validator(feeds.validation, config.model)
-        self.summary = ""
-        self._open(state)
-
-    def _open(self, state: State) -> None:
-        self.start, notes = self._checkpoints.restore(state) or (state, {})
-        self._sums: dict[str, float] = notes.get("sums", {})  # since the last line of metrics.jsonl
-        self._journal = folder.Journal(self._workdir, int(self.start.step))
-
-    def rewind(self) -> State:
-        """Go back to the newest checkpoint."""
-        self.close()
-        self._open(self.start)
-        return self.start
-
-    def _due(self, step: int, every: int) -> bool:
-        return step % every == 0 or step == self._config.steps
-
-    def after(self, step: int, metrics: dict[str, float], state: State | None, *, stopping: bool) -> None:
-        train = self._config.train
-        self._sums = {name: self._sums.get(name, 0) + value for name, value in (metrics | {"steps": 1}).items()}
-        line: dict[str, float] = {}
-        if state is not None and self._due(step, train.validate_every):
-            line, sheet = self._validator(state.average or state.params)
-            self._journal.sheet(step, sheet)
-            log.info(
-                "Step %d: validation PSNR %.2f dB (input %.2f), SSIM %.4f.",
-                step,
-                line["val_psnr"],
-                line["val_input_psnr"],
-                line["val_ssim"],
-            )
-        if line or self._due(step, train.log_every):
-            means = {name: self._sums[name] / self._sums["steps"] for name in metrics}
-            self._journal.record(step, means | {"lr": metrics["lr"]} | line)
-            self._sums, self.summary = {}, f"loss {means['loss']:.4f}"
-        if state is not None and (stopping or self._due(step, train.checkpoint_every)):
-            self._checkpoints.save(state, {"sums": self._sums})
-            self.export(state)
-
-    def export(self, state: State) -> None:
-        save_weights(
-            self._workdir / FILE_NAME, replace(self._weights, params=state.average or state.params), overwrite=True
-        )
-
-    def close(self) -> None:
-        self._journal.close()
-
-
-def _starting_weights(config: Config, feeds: Feeds) -> Weights:
-    parent = load_weights(config.init_from) if config.init_from else None
-    return Weights(
-        shape=config.model,
-        params=parent.params if parent else prrn(config.model).init(config.seed),
-        recipe=config.rain,
-        target=config.data.target,
-        atmosphere=parent.atmosphere if parent else None,
-        fingerprints=feeds.fingerprints + (parent.fingerprints if parent else ()),
-    )
-
-
 def _require_finite(step: int, metrics: dict[str, float], state: State | None) -> None:
     if not all(map(math.isfinite, metrics.values())) or not all(np.isfinite(x).all() for x in jax.tree.leaves(state)):
         raise UserError(
@@ -120,61 +57,56 @@ def _require_finite(step: int, metrics: dict[str, float], state: State | None) -
         )
 
 
-def _announce(devices: Devices, execution: Execution, state: State) -> None:
-    notes = {"rematerialised": execution.remat, "with fused attention": execution.kernels.attention == "cudnn"}
+def _announce(devices: Devices, learner: Learner, state: State) -> None:
+    kernels = learner.kernels
+    notes = {"rematerialised": kernels.remat, "with fused attention": kernels.attention == "cudnn"}
     log.info(
         "%d x %s on %d host(s), under %s, in %s; each takes %d crop(s) in %d micro-batch(es). %s parameters.",
         len(devices.all), devices.all[0].device_kind, jax.process_count(), devices.parallel,
-        ", ".join([execution.dtype, *(note for note, used in notes.items() if used)]),
-        devices.share, execution.micro_batches,
+        ", ".join([kernels.dtype, *(note for note, used in notes.items() if used)]),
+        devices.share, learner.micro_batches,
         f"{sum(x.size for x in state.params.values()):,}",
     )  # fmt: skip
 
 
-def _take_steps(config: Config, stepper: Stepper, loaded: Iterator[Raw], first: int, recorder: _Recorder | None) -> int:
-    every = config.train.validate_every, config.train.checkpoint_every
-    batches = map(stepper.load, loaded)
+def _take_steps(train: Train, stepper: Stepper, loaded: Iterator[Loaded], first: int, recorder: Recorder | None) -> int:
+    last, batches = train.total_steps, map(stepper.load, loaded)
     batch, began = next(batches), 0.0
-    with _stop_requests() as signals, progress.bar(config.stage, config.steps, done=first) as advance:
-        for step in range(first + 1, config.steps + 1):
+    with _stop_requests() as signals, progress.bar("training", last, done=first) as advance:
+        for step in range(first + 1, last + 1):
             wait_for_metrics = stepper.advance(batch)
             batch = next(batches, None)  # queued behind the step, so that the device has work while we log
             metrics = wait_for_metrics()
             stopping = on_any_host(bool(signals))
-            wanted = stopping or step == config.steps or any(step % n == 0 for n in every)
-            snapshot = stepper.state() if wanted else None
+            due = step == last or step % train.validate_every == 0 or step % train.checkpoint_every == 0
+            snapshot = stepper.state() if due or stopping else None
             _require_finite(step, metrics, snapshot)
             if step == first + 2:  # the first step also compiles
                 pace = time.monotonic() - began
-                log.info(
-                    "Step %d took %.2f s: the full run of %d steps would take about %s.",
-                    step,
-                    pace,
-                    config.steps,
-                    progress.duration(pace * config.steps),
-                )
+                message = "Step %d took %.2f s: the full run of %d steps would take about %s."
+                log.info(message, step, pace, last, progress.duration(pace * last))
             if recorder:
                 recorder.after(step, metrics, snapshot, stopping=stopping)
             advance(recorder.summary if recorder else "")
             began = time.monotonic()
-            if stopping and step < config.steps:
+            if stopping and step < last:
                 log.info("Stopped and saved at step %d. The same command resumes.", step)
                 return 128 + (signals[0] if signals else signal.SIGTERM)
     return 0
 
 
-def _run(config: Config, devices: Devices, feed: Feed, state: State, recorder: _Recorder | None) -> int:
+def _run(learner: Learner, devices: Devices, feed: Feed, side: int, state: State, recorder: Recorder | None) -> int:
     """Train from `state`. If a device runs out of memory after all, go on from the last checkpoint in a leaner way."""
+    feed = replace(feed, total_slots=devices.total_slots)
+    finish = partial(feed.finish, one_by_one=devices.all[0].platform == "cpu")
     (like,) = feed.batches(range(1), devices.slots)
-    steppers = fitting_steppers(
-        config, devices, lambda way: new_stepper(config, devices, way, state, feed.finish, like)
-    )
+    steppers = fitting_steppers(learner, devices, side, lambda way: new_stepper(way, devices, state, finish, like))
     while True:
-        execution, stepper = next(steppers)
-        _announce(devices, execution, state)
+        fitted, stepper = next(steppers)
+        _announce(devices, fitted, state)
         try:
-            with closing(feed.batches(range(int(state.step), config.steps), devices.slots)) as loaded:
-                return _take_steps(config, stepper, loaded, int(state.step), recorder)
+            with closing(feed.batches(range(int(state.step), learner.train.total_steps), devices.slots)) as loaded:
+                return _take_steps(learner.train, stepper, loaded, int(state.step), recorder)
         except Exception as error:
             if not out_of_memory(error):
                 raise
@@ -185,41 +117,69 @@ def _run(config: Config, devices: Devices, feed: Feed, state: State, recorder: _
         log.warning("The device ran out of memory. Going on from step %d in a leaner way.", state.step)
 
 
+def learner_of(config: Config, parent: Weights) -> Learner:
+    """The network and the objective that a config names. Any weights that `parent` has for them must fit."""
+    objective, network = objective_of(config), find_network(config.network, asdict(config.model))
+    if objective.part in parent.parts:
+        parent.network(objective.part, [network], flag="--config.network")
+    if objective.aligns and not network.gives_codes:
+        raise UserError(
+            f"The alignment loss needs codes, and this {network.kind.__name__} returns none. Use a PRRN with MIAM or a "
+            "network that returns (images, codes), or set --config.loss.alignment=0."
+        )
+    return Learner(network, objective, config.train)
+
+
+def _trained_weights(
+    config: Config, learner: Learner, parent: Weights, fingerprints: tuple[int, ...], params: Params
+) -> Weights:
+    """The parent's weights, with the part that the run trains in its new state."""
+    trained_on = {"stage": config.stage, "target": config.data.target, "recipe": asdict(config.rain)}
+    part = Part(learner.network.architecture, learner.network.settings, params, trained_on)
+    return Weights({**parent.parts, learner.objective.part: part}, parent.fingerprints + fingerprints)
+
+
 def train(config: Config, workdir: Path) -> int:
     """Train in `workdir`, from its newest checkpoint if it has one. Returns 0, or 128 + the signal that stopped it."""
-    start_backend(config)
+    start_backend(config.hosts, config.train)
     devices, first_host = find_devices(config.train), jax.process_index() == 0
+    parent = load_weights(config.init_from) if config.init_from else Weights({})
+    learner = learner_of(config, parent)
     with ExitStack() as stack:
-        asked, recorder = config, None
         if first_host:
-            stack.enter_context(folder.claimed(workdir, config))
+            stack.enter_context(run_folder.claimed(workdir, config))
         resuming = first_host and bool(Checkpoints(workdir / "checkpoints").steps())
-        if resuming:
-            config = folder.resumed_config(workdir, config)
-        elif first_host and (workdir / FILE_NAME).exists():
+        if first_host and not resuming and (workdir / FILE_NAME).exists():
             raise UserError(f"{workdir} holds weights but no checkpoint to resume. Use another --workdir.")
-        milestones = from_first_host(np.array((0, *config.milestones)))[1:]
-        config = replace(config, train=replace(config.train, milestones=tuple(milestones.tolist())))
+        settled = run_folder.resumed_config(workdir, config) if resuming else config
+        milestones = tuple(from_first_host(np.array((0, *settled.train.milestone_steps)))[1:].tolist())
+        learner = replace(learner, train=replace(config.train, milestones=milestones))
 
-        feeds = open_feeds(config, folder.data_sets(workdir) if resuming else ())
-        weights = _starting_weights(config, feeds)
-        state = initial_state(config, weights.params)
+        feeds = open_feeds(
+            config.data,
+            config.rain,
+            batch_size=config.train.batch_size,
+            seed=config.seed,
+            with_real=learner.objective.aligns,
+            resumed=run_folder.data_sets(workdir) if resuming else (),
+        )
+        inherited = parent.parts.get(learner.objective.part)
+        state = learner.initial_state(inherited.params if inherited else learner.network.init(config.seed))
+        recorder = None
         if first_host:
-            recorder = stack.enter_context(closing(_Recorder(config, workdir, feeds, weights, state)))
+            validator = Validator(feeds.validation, learner.network)
+            weights_with = partial(_trained_weights, config, learner, parent, feeds.fingerprints)
+            recorder = stack.enter_context(closing(Recorder(learner.train, workdir, validator, weights_with, state)))
             state = recorder.start
         state = from_first_host(state)
-        if state.step >= config.steps:
+        if state.step >= config.train.total_steps:
             if recorder:
                 recorder.export(state)
             log.info("%s has finished %d steps. A larger --config.train.steps extends it.", workdir, state.step)
             return 0
         if first_host:
-            folder.write_config(workdir, asked, milestones=config.milestones, identity=feeds.identity)
+            run_folder.write_config(workdir, config, milestones=milestones, data_sets=feeds.data_sets)
         log.info(
-            "%s the %s in %s at step %d.",
-            "Resuming" if resuming else "Starting",
-            config.stage,
-            workdir,
-            state.step,
+            "%s the %s in %s at step %d.", "Resuming" if resuming else "Starting", config.stage, workdir, state.step
         )
-        return _run(config, devices, replace(feeds.train, total_slots=devices.total_slots), state, recorder)
+        return _run(learner, devices, feeds.train, config.data.crop, state, recorder)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
 
-from prrn_jax.metrics.fidelity import Images, ssim
+from prrn_jax.metrics.fidelity import Images, mse, ssim
 from prrn_jax.model.blocks import Codes
 from prrn_jax.train.config import Loss
 
@@ -18,17 +18,22 @@ def _mean_over_crops(values: Array, crop_weights: CropWeights) -> Array:
 
 
 def reconstruction_loss(
-    output: Images, target: Images, weights: Loss, *, rainy: Images, crop_weights: CropWeights = None
+    output: Images, target: Images, settings: Loss, *, rainy: Images, crop_weights: CropWeights = None
 ) -> Scalar:
     """1 - SSIM (eq. 8). Our optional logarithmic term makes faint rain count as much as heavy rain."""
     loss = 1 - ssim(output, target)
-    if weights.log_mse:
+    if settings.log_mse:
         # Both weights make a model bolder where it is unsure: `leftover` since rain is brighter than its ground.
-        error = jnp.where(output > target, weights.leftover, 1) * (output - target) ** 2
+        error = jnp.where(output > target, settings.leftover, 1) * (output - target) ** 2
         wet = jnp.minimum(jnp.abs((rainy - target).mean(-1, keepdims=True)) / PLAIN_RAIN, 1)
-        error *= 1 + (weights.rain_weight - 1) * wet
-        loss += weights.log_mse * jnp.log1p(error.mean((-3, -2, -1)) / weights.log_mse_floor)
+        error *= 1 + (settings.rain_weight - 1) * wet
+        loss += settings.log_mse * jnp.log1p(error.mean((-3, -2, -1)) / settings.log_mse_floor)
     return _mean_over_crops(loss, crop_weights)
+
+
+def log_error(output: Images, target: Images, floor: float, crop_weights: CropWeights = None) -> Scalar:
+    """The mean logarithm of each crop's squared error, above a floor."""
+    return _mean_over_crops(jnp.log(mse(output, target) + floor), crop_weights)
 
 
 def code_distributions(codes: Codes, crop_weights: CropWeights = None) -> Distributions:
@@ -41,6 +46,6 @@ def alignment_loss(real: Distributions, synthetic: Distributions) -> Scalar:
     return jnp.sum(real * (jnp.log(real + 1e-12) - jnp.log(synthetic + 1e-12)), axis=-1).mean()
 
 
-def student_loss(reconstruction: Scalar, alignment: Scalar, weights: Loss) -> Scalar:
+def student_loss(reconstruction: Scalar, alignment: Scalar, settings: Loss) -> Scalar:
     """Eq. 10."""
-    return weights.fidelity * reconstruction + weights.alignment * alignment
+    return settings.fidelity * reconstruction + settings.alignment * alignment

@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from prrn_jax.cores import Program
-from prrn_jax.model.functional import Params
-from prrn_jax.train.config import Config
+from prrn_jax.model.network import Params
 from prrn_jax.train.devices import Devices
-from prrn_jax.train.step import Execution, Metrics, State, make_gradients, make_update
+from prrn_jax.train.objectives import Metrics
+from prrn_jax.train.step import Learner, State
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -51,50 +51,47 @@ def _by_name(node: Any) -> bool:
     return isinstance(node, dict)
 
 
-def _mean_and_square(vectors: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
-    mean = sum(vectors[1:], vectors[0]) / len(vectors)
-    return mean, jnp.sum(mean**2)
-
-
 class CoreStepper:
     """A `Stepper` whose devices run programs of their own, and exchange their results through the host's memory."""
 
     def __init__(
         self,
-        config: Config,
+        learner: Learner,
         devices: Devices,
-        execution: Execution,
         state: State,
         finish: Callable[[Any], Any],
         like: Any,
     ) -> None:
         self._devices, self._share = devices.all, devices.share
         parts = _divide(state.params, len(devices.all))
-        distributions, gradients = make_gradients(config, execution)
 
         def joined(vectors: Sequence[jax.Array]) -> Params:
             return {name: x for pair in zip(vectors, parts, strict=True) for name, x in _named(*pair).items()}
 
         def flat_gradients(vectors: Sequence[jax.Array], batch: Any, overall: Any) -> tuple[list[jax.Array], Metrics]:
-            grads, metrics = gradients(joined(vectors), batch, overall)
+            grads, metrics = learner.gradients(joined(vectors), batch, overall)
             return [_flat(grads, part) for part in parts], metrics
+
+        def mean_and_square(part: Shapes, vectors: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
+            mean = sum(vectors[1:], vectors[0]) / len(vectors)
+            return mean, learner.squared_norm(_named(mean, part))
 
         def update(
             part: Shapes, state: State, gradient: jax.Array, norm: jax.Array
         ) -> tuple[State, jax.Array, Metrics]:
-            state, metrics = make_update(config)(state, _named(gradient, part), norm)
+            state, metrics = learner.update(state, _named(gradient, part), norm)
             return state, _flat(state.params, part), metrics
 
         self._vectors: list[Any] = [
             np.concatenate([np.zeros(0, np.float32), *(state.params[name].ravel() for name in part)]) for part in parts
         ]
         self._finish = Program(finish, devices.all, self._share_of(like, 0))
-        batch, overall, self._distributions = self._finish.compiled.out_info, None, None
-        if batch.real is not None:
-            self._distributions = Program(
-                lambda vectors, b: distributions(joined(vectors), b), devices.all, self._vectors, batch
+        batch, overall, self._statistics = self._finish.compiled.out_info, None, None
+        if learner.objective.aligns:
+            self._statistics = Program(
+                lambda vectors, b: learner.statistics(joined(vectors), b), devices.all, self._vectors, batch
             )
-            overall = self._distributions.compiled.out_info
+            overall = self._statistics.compiled.out_info
         self._gradients = Program(flat_gradients, devices.all, self._vectors, batch, overall)
         self.compiled = self._gradients.compiled
 
@@ -105,21 +102,23 @@ class CoreStepper:
                 jax.tree.map(np.array, state),
                 is_leaf=_by_name,
             )
-            self._means.append(Program(_mean_and_square, [device], [vector] * len(parts)))
+            self._means.append(Program(partial(mean_and_square, part), [device], [vector] * len(parts)))
             self._updates.append(Program(partial(update, part), [device], own, vector, np.float32(0), donate=[0]))
             self._states.append(jax.device_put(own, device))
 
-    def _share_of(self, raw: Any, index: int) -> Any:
-        return jax.tree.map(lambda x: x[index * self._share : (index + 1) * self._share], raw)
+    def _share_of(self, loaded: Any, index: int) -> Any:
+        return jax.tree.map(lambda x: x[index * self._share : (index + 1) * self._share], loaded)
 
-    def load(self, raw: Any) -> Any:
-        return [self._finish(device, self._share_of(raw, index)) for index, device in enumerate(self._devices)]
+    def load(self, loaded: Any) -> Any:
+        """Share out this host's slots, and finish them on the devices."""
+        return [self._finish(device, self._share_of(loaded, index)) for index, device in enumerate(self._devices)]
 
     def advance(self, batch: Any) -> Callable[[], dict[str, float]]:
+        """Start a step. The result waits for its metrics."""
         vectors, overall = jax.device_get(self._vectors), None
         shares = list(zip(self._devices, batch, strict=True))
-        if self._distributions:
-            overall = np.mean(jax.device_get([self._distributions(on, vectors, share) for on, share in shares]), axis=0)
+        if self._statistics:
+            overall = np.mean(jax.device_get([self._statistics(on, vectors, share) for on, share in shares]), axis=0)
         results = jax.device_get([self._gradients(on, vectors, share, overall) for on, share in shares])
         grads, losses = zip(*results, strict=True)
 
@@ -131,6 +130,8 @@ class CoreStepper:
         return lambda: {name: float(value) for name, value in sorted((mean_losses | metrics).items())}
 
     def state(self) -> State:
+        """A copy of the whole state on this host."""
+
         def join(*nodes: Any) -> Any:
             return {name: value for node in nodes for name, value in node.items()} if _by_name(nodes[0]) else nodes[0]
 

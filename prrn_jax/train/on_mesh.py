@@ -8,9 +8,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from prrn_jax.model.kernels import CPU_COMPILER_OPTIONS
-from prrn_jax.train.config import Config
 from prrn_jax.train.devices import Devices
-from prrn_jax.train.step import AXIS, Execution, State, make_step
+from prrn_jax.train.step import AXIS, Learner, State
 
 _WHOLE, _SHARES = PartitionSpec(), PartitionSpec(AXIS)
 
@@ -20,15 +19,14 @@ class MeshStepper:
 
     def __init__(
         self,
-        config: Config,
+        learner: Learner,
         devices: Devices,
-        execution: Execution,
         state: State,
         finish: Callable[[Any], Any],
         like: Any,
     ) -> None:
         self._local, self._pmap = devices.local, devices.parallel == "pmap"
-        self._mesh, step = Mesh(np.array(devices.all), (AXIS,)), make_step(config, execution)
+        self._mesh, step = Mesh(np.array(devices.all), (AXIS,)), learner.step
         self._step: Any
         self._finish: Any
         if self._pmap:
@@ -54,14 +52,17 @@ class MeshStepper:
         copies = jax.tree.map(lambda x: np.array(x.addressable_data(0) if isinstance(x, jax.Array) else x[:1]), tree)
         return jax.tree.map(lambda x: x[0], copies) if self._pmap else copies
 
-    def load(self, raw: Any) -> Any:
+    def load(self, loaded: Any) -> Any:
+        """Share out this host's slots, and finish them on the devices."""
         if self._pmap:
-            return self._finish(jax.tree.map(lambda x: x.reshape(self._local, -1, *x.shape[1:]), raw))
-        return self._finish(self._put(raw, _SHARES))
+            return self._finish(jax.tree.map(lambda x: x.reshape(self._local, -1, *x.shape[1:]), loaded))
+        return self._finish(self._put(loaded, _SHARES))
 
     def advance(self, batch: Any) -> Callable[[], dict[str, float]]:
+        """Start a step. The result waits for its metrics."""
         self._state, metrics = self._step(self._state, batch)
         return lambda: {name: float(value) for name, value in self._fetch(metrics).items()}
 
     def state(self) -> State:
+        """A copy of the whole state on this host."""
         return self._fetch(self._state)

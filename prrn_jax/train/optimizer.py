@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from prrn_jax.model.functional import Params
-from prrn_jax.train.config import Config
+from prrn_jax.model.network import Params
+from prrn_jax.train.config import Train
 from prrn_jax.train.soap import scale_by_soap
 
 
@@ -17,15 +17,14 @@ def multi_step_lr(rate: float, milestones: Sequence[int], decay: float) -> optax
     return optax.piecewise_constant_schedule(rate, {at: decay ** list(milestones).count(at) for at in milestones})
 
 
-def schedule(config: Config) -> optax.Schedule:
+def schedule(train: Train) -> optax.Schedule:
     """The rate after `count` updates: MultiStepLR, within an optional warm-up and cool-down."""
-    train = config.train
-    stepped = multi_step_lr(train.learning_rate, config.milestones, train.decay)
+    stepped = multi_step_lr(train.learning_rate, train.milestone_steps, train.decay)
 
     def rate(count: jax.typing.ArrayLike) -> jax.Array:
         done = jnp.asarray(count)
         rising = jnp.minimum((done + 1) / max(train.warmup, 1), 1)
-        falling = jnp.minimum((config.steps - done) / max(train.cooldown * config.steps, 1), 1)
+        falling = jnp.minimum((train.total_steps - done) / max(train.cooldown * train.total_steps, 1), 1)
         return stepped(done) * rising * falling
 
     return rate
@@ -44,14 +43,13 @@ def _clip_by_given_norm(limit: float) -> optax.GradientTransformationExtraArgs:
     return optax.GradientTransformationExtraArgs(optax.init_empty_state, update)
 
 
-def optimizer(config: Config) -> optax.GradientTransformation:
-    """Adam with default settings, as in the paper, or SOAP on clipped gradients."""
+def optimizer(train: Train, *, clip: float) -> optax.GradientTransformation:
+    """Adam with default settings, as in the paper, or SOAP on gradients whose norm is clipped to `clip`."""
     direction = optax.scale_by_adam()
-    if config.train.optimizer == "soap":
-        loss_scale = config.loss.fidelity if config.stage == "student" else 1.0
-        direction = optax.chain(_clip_by_given_norm(loss_scale), scale_by_soap())
+    if train.optimizer == "soap":
+        direction = optax.chain(_clip_by_given_norm(clip), scale_by_soap())
     return optax.chain(
         direction,
-        optax.add_decayed_weights(config.train.weight_decay, _kernels),
-        optax.scale_by_learning_rate(schedule(config)),
+        optax.add_decayed_weights(train.weight_decay, _kernels),
+        optax.scale_by_learning_rate(schedule(train)),
     )

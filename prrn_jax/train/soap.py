@@ -15,6 +15,8 @@ REFRESH = 20  # steps
 
 
 class SoapState(NamedTuple):
+    """What SOAP keeps between steps."""
+
     step: Any
     momentum: Any
     power: Any  # Adam's second moment, in the eigenbasis
@@ -26,7 +28,7 @@ def _tensor(x: jax.Array) -> jax.Array:
     """A kernel with its taps on one axis; a 1x1 kernel is just a matrix."""
     if x.ndim != 4:
         return x
-    return x[0, 0] if len(x) == 1 else x.reshape(-1, *x.shape[2:])
+    return x[0, 0] if x.shape[:2] == (1, 1) else x.reshape(-1, *x.shape[2:])
 
 
 def _rotate(x: jax.Array, bases: list[jax.Array], *, back: bool = False) -> jax.Array:

@@ -1,6 +1,5 @@
 """No command loses a file, or claims a success that it did not have."""
 
-import json
 import resource
 import signal
 from contextlib import contextmanager
@@ -8,17 +7,15 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-import safetensors.numpy
-from helpers import MINI, photo, random_weights, save, save_photos
+from helpers import MINI, photo, prrn_of, random_weights, save, save_photos
 
 from prrn_jax.errors import UserError
 from prrn_jax.infer import files as infer_files
-from prrn_jax.infer import weights as weights_module
-from prrn_jax.infer.weights import load_weights, save_weights
 from prrn_jax.media import writing
 from prrn_jax.media.images import Picture, write_picture
 from prrn_jax.model import shape
-from prrn_jax.model.functional import prrn as blueprint
+from prrn_jax.weights import Weights, load_weights, save_weights
+from prrn_jax.weights import parts as parts_module
 
 
 def contents(folder):
@@ -129,21 +126,21 @@ def test_a_signal_leaves_no_partial_file(prrn, weights_file, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("part", "name", "factor"),
     [
-        ("params", "shallow.kernel", np.nan),
-        ("params", "shallow.kernel", 1e38),
-        ("params", "output.kernel", 1e12),
+        ("streaks", "shallow.kernel", np.nan),
+        ("streaks", "shallow.kernel", 1e38),
+        ("streaks", "output.kernel", 1e12),
         ("atmosphere", "stem.kernel", np.inf),
         ("atmosphere", "stem.kernel", 3e38),
     ],
 )
 def test_damaged_weights_give_an_error_and_no_output(prrn, photos, tmp_path, part, name, factor):
-    weights, file, out = random_weights(air=True), tmp_path / "w.safetensors", tmp_path / "out"
-    params = getattr(weights, part)
-    save_weights(file, replace(weights, **{part: params | {name: params[name] * np.float32(factor)}}))
+    weights, file, out = random_weights(atmosphere=True), tmp_path / "w.safetensors", tmp_path / "out"
+    weights.parts[part].params[name] *= np.float32(factor)
+    save_weights(file, weights)
     commands = [
         ["derain", photos / "0.png", "-o", out / "a.png", "--dehaze=1"],
         ["evaluate", f"--set=a={photos}", "--metrics=entropy", "-o", out, "--dehaze=1"],
-        *([["export", "-o", out / "a.onnx"]] if part == "params" else []),
+        *([["export", "-o", out / "a.onnx"]] if part == "streaks" else []),
     ]
     for command in commands:
         assert "damaged" in prrn(*command, "--weights", file, status=1).err
@@ -166,14 +163,13 @@ def test_damaged_weights_give_an_error_and_no_output(prrn, photos, tmp_path, par
 def test_metadata_that_asks_for_too_much_is_refused_before_anything_is_built(
     weights_file, tmp_path, monkeypatch, change
 ):
-    with safetensors.safe_open(weights_file, "numpy") as reader:
-        metadata = reader.metadata() | {"model": json.dumps(asdict(MINI) | change)}
-    safetensors.numpy.save_file(safetensors.numpy.load_file(weights_file), tmp_path / "w.safetensors", metadata)
-    monkeypatch.setattr(weights_module, "prrn", lambda _: pytest.fail("it was built"))
+    part = replace(random_weights().parts["streaks"], settings=asdict(MINI) | change)
+    save_weights(tmp_path / "w.safetensors", Weights({"streaks": part}))
+    monkeypatch.setattr(parts_module, "find_network", lambda *_: pytest.fail("it was built"))
     with pytest.raises(UserError):
-        load_weights(tmp_path / "w.safetensors")
+        load_weights(tmp_path / "w.safetensors").network("streaks")
 
 
 @pytest.mark.parametrize("preset", [shape.PAPER, shape.SMALL, shape.TINY, MINI])
 def test_no_true_shape_has_fewer_parameters_than_its_bound(preset):
-    assert preset.fewest_parameters <= sum(np.prod(sides) for sides in blueprint(preset).shapes.values())
+    assert preset.fewest_parameters <= sum(np.prod(sides) for sides in prrn_of(preset).shapes.values())

@@ -2,8 +2,8 @@ import pytest
 import tensorflow_datasets as tfds
 from helpers import save_photos
 
-from prrn_jax.datasets.layouts import LAYOUTS
 from prrn_jax.errors import UserError
+from prrn_jax.media.layouts import LAYOUTS
 
 DDN = "Semi-supervised-IRR-master/data/rainy_image_dataset"
 TREES = {  # the rainy inputs, then what must be left

@@ -1,7 +1,6 @@
 import shutil
 
 import cv2
-import jax
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -9,10 +8,11 @@ from helpers import finish, photo, save, save_photos, start
 from PIL import Image
 
 from prrn_jax.datasets import CleanPhotos, MpRain, RainPairs
-from prrn_jax.datasets.loader import Feed
 from prrn_jax.datasets.scenes import make_scene
 from prrn_jax.degrade import RECIPES
 from prrn_jax.errors import UserError
+from prrn_jax.sources.feed import Feed
+from prrn_jax.sources.rendered import FreshRain
 
 
 def test_mp_rain_is_split_by_photo_and_describes_itself(photos):
@@ -65,9 +65,10 @@ def test_photos_as_people_keep_them(tmp_path):
     }
     np.testing.assert_equal({record["source"]: record["clean"] for record in records}, expected)
     assert ["broken.jpg" in message for message in builder.info.metadata["skipped"]] == [True]
-    for raw in Feed(records, "rain_free", RECIPES["wide"], crop=64, batch_size=5, seed=0).batches(range(20)):
-        assert raw.scene.image.shape == (5, 80, 80, 3)
-        assert 0 <= raw.scene.image.min() <= raw.scene.image.max() <= 1
+    fresh = FreshRain(records, RECIPES["wide"], "rain_free", crop=64)
+    for ((scene, _),), *_ in Feed([fresh], [1], batch_size=5, seed=0).batches(range(20)):
+        assert scene.image.shape == (5, 80, 80, 3)
+        assert 0 <= scene.image.min() <= scene.image.max() <= 1
 
 
 def test_real_rain_is_a_registered_builder(real_photos):
@@ -75,30 +76,11 @@ def test_real_rain_is_a_registered_builder(real_photos):
     assert sorted(record["source"] for record in source) == [b"0.jpg", b"1.jpg", b"2.jpg"]
 
 
-def test_pairs_stay_aligned_through_augmentation(tmp_path):
-    for n in range(4):
-        save(tmp_path / f"rain/{n}.png", photo(n, 20, 40) // 2 + 9)
-        save(tmp_path / f"norain/{n}.png", photo(n, 20, 40) // 2)
-    feed = Feed(RainPairs(folder=tmp_path).records("train"), "target", None, crop=32, batch_size=4, seed=0, turns=True)
-    for raw in feed.batches(range(5)):
-        batch = feed.finish(raw)
-        np.testing.assert_allclose(batch.input - batch.target, 9 / 255, atol=1e-6)
-
-
 def test_pairs_of_unequal_size_are_refused(tmp_path):
     save_photos(tmp_path, ["input/0.png", "input/1.png", "target/0.png"])
     save(tmp_path / "target/1.png", photo(9, 10, 10))
     with pytest.raises(UserError, match=r"1\.png is 64x48"):
         RainPairs(folder=tmp_path).records("train")
-
-
-@pytest.mark.parametrize("reuse", [1, 3])
-def test_a_sample_depends_only_on_seed_step_and_slot(photos, reuse):
-    records = CleanPhotos(clean_dir=photos).records("train")
-    feed = Feed(records, "rain_free", RECIPES["wide"], crop=16, batch_size=4, seed=3, reuse=reuse)
-    whole, (part,) = list(feed.batches(range(6))), feed.batches(range(5, 6), range(2, 4))
-    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a[2:], b), whole[5], part)
-    assert len({key.tobytes() for raw in whole for key in raw.key}) == 24
 
 
 def test_scenes_are_repeatable_and_have_depth():

@@ -1,6 +1,5 @@
 """What only goes wrong with large data sets, brought within reach of a quick test."""
 
-import collections
 import resource
 import shutil
 import sys
@@ -11,9 +10,8 @@ import tensorflow_datasets as tfds
 from helpers import photo, save, save_photos
 from tensorflow_datasets.core import shuffle
 
-from prrn_jax.datasets import CleanPhotos, MpRain, RainPairs, RealRain, folders, shards
-from prrn_jax.datasets.loader import Feed
-from prrn_jax.datasets.sources import photo_sources
+from prrn_jax.datasets import CleanPhotos, MpRain, RainPairs, RealRain, own_photos, shards
+from prrn_jax.datasets.clean import list_photos
 from prrn_jax.errors import UserError
 
 
@@ -63,7 +61,7 @@ def test_interrupted_and_killed_builds_leave_nothing(real_photos, tmp_path, monk
     builder = RealRain(folder=real_photos, data_dir=tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("prrn_jax.datasets.base.require_room", lambda *_: 0)
-        patch.setattr(folders, "as_png", interrupt)
+        patch.setattr(own_photos, "as_png", interrupt)
         builder.records("train")
     assert not list(tmp_path.rglob("incomplete*"))
     save(tmp_path / "real_rain/another/incomplete.XYZ_1.0.0/left.png", photo(0))
@@ -98,30 +96,12 @@ def test_reside_gives_only_its_clear_photos(tmp_path, clear, depth, others):
         (tmp_path / depth).mkdir(parents=True)
         np.save(tmp_path / depth / "1.npy", np.ones((48, 64)))
     for given in (tmp_path, tmp_path / clear):
-        (source,) = photo_sources(given)
+        (source,) = list_photos(given)
         assert (source.path, source.depth_source) == (tmp_path / clear / "1.png", "maps" if depth else "prior")
 
 
 def test_a_folder_of_hazy_copies_is_refused_but_an_album_called_haze_is_not(tmp_path):
     save_photos(tmp_path, ["ots/clear/1.png", "ots/hazy/1_1_0.9.png", "albums/haze/1.png", "albums/rome/1.png"])
     with pytest.raises(UserError, match="only hazy copies"):
-        photo_sources(tmp_path / "ots/hazy")
-    assert len(photo_sources(tmp_path / "albums")) == 2
-
-
-@pytest.mark.parametrize("threads", [1, 16])
-def test_no_number_of_threads_decodes_a_record_twice_for_one_visit(threads):
-    reads = collections.Counter()
-
-    class Records:
-        def __len__(self):
-            return 1000
-
-        def __getitem__(self, index):
-            reads[index] += 1
-            return dict.fromkeys(("rainy", "clean"), np.full((16, 16, 3), index % 256, np.uint8))
-
-    feed = Feed(Records(), "clean", None, crop=16, batch_size=16, seed=0, reuse=8)
-    assert len(list(feed.batches(range(80), threads=threads))) == 80
-    assert set(reads.values()) == {1}
-    assert len(reads) <= 16 * (80 // 8 + 1)
+        list_photos(tmp_path / "ots/hazy")
+    assert len(list_photos(tmp_path / "albums")) == 2

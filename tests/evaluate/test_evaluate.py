@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from prrn_jax.evaluate import methods, summary, tables
-from prrn_jax.infer.weights import save_weights
 from prrn_jax.media.fingerprints import fingerprint
 from prrn_jax.metrics.scores import luma
+from prrn_jax.weights import save_weights
 
 pytestmark = pytest.mark.usefixtures("toy_brisque")
 

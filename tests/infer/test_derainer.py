@@ -1,12 +1,12 @@
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import MINI, finish, photo, random_weights, start
+from helpers import MINI, finish, photo, prrn_of, random_weights, start
 from PIL import Image
 
 import prrn_jax
@@ -14,10 +14,11 @@ from prrn_jax.cores import Program, core_devices
 from prrn_jax.errors import UserError
 from prrn_jax.infer import derainer, tiling, workers
 from prrn_jax.infer.dehaze import Steadier
-from prrn_jax.infer.weights import SHIPPED, load_weights, save_weights
 from prrn_jax.media.pixels import from_float, to_float
 from prrn_jax.model import shape
 from prrn_jax.model.atmosphere import lift_haze
+from prrn_jax.weights import Weights, load_weights, save_weights
+from prrn_jax.weights.file import SHIPPED
 
 
 @pytest.fixture(scope="module")
@@ -92,26 +93,26 @@ def test_the_pure_function_runs_under_jit_and_vmap(model):
 def test_tiles_match_the_whole_picture(preset):
     weights, image = random_weights(preset), to_float(photo(0, 151, 203))
     side = 2 * preset.halo + 3 * preset.grid
-    assert len(tiling.spans(151, preset, [side])) > 1
+    assert len(tiling.spans(151, prrn_of(preset), [side])) > 1
     tiled = derainer.Derainer(weights, sides=[side])
     np.testing.assert_allclose(tiled(image), tiled.apply(image), atol=2e-5)
 
 
 @pytest.mark.parametrize("preset", [shape.PAPER, shape.SMALL, shape.TINY], ids=["paper", "small", "tiny"])
 def test_tiles_cover_any_length_in_a_few_sizes(preset):
-    sides = tiling.tile_sides(preset)
+    sides = tiling.tile_sides(prrn_of(preset))
     assert len(sides) <= 4
     for length in (1, *np.random.default_rng(0).integers(1, 7000, 200).tolist()):
-        tiles = tiling.spans(length, preset, sides)
+        tiles = tiling.spans(length, prrn_of(preset), sides)
         assert [0, *(tile.keep.stop for tile in tiles)] == [*(tile.keep.start for tile in tiles), length]
         assert all(tile.size in sides and tile.start % preset.grid == 0 for tile in tiles)
 
 
 @pytest.mark.parametrize("workers", [2, 4])
 def test_halved_tiles_cover_the_picture_and_need_no_new_sizes_for_each_picture(workers):
-    sides, seen = tiling.tile_sides(shape.SMALL), set()
+    sides, seen = tiling.tile_sides(prrn_of(shape.SMALL)), set()
     for size in np.random.default_rng(0).integers(1, 1500, (300, 2)).tolist():
-        places = tiling.tiles(size, shape.SMALL, sides, workers=workers)
+        places = tiling.tiles(size, prrn_of(shape.SMALL), sides, workers=workers)
         assert sum(len(range(size[0])[y.keep]) * len(range(size[1])[x.keep]) for y, x in places) == size[0] * size[1]
         assert len(places) > 1 or max(size) <= 800
         seen |= {span.size for place in places for span in place}
@@ -175,9 +176,12 @@ def test_dehaze_needs_an_atmosphere_network():
 
 
 def test_weights_round_trip(tmp_path):
-    weights = random_weights(air=True, fingerprints=(1, 2**64 - 1))
+    weights = random_weights(atmosphere=True, fingerprints=(1, 2**64 - 1))
     save_weights(tmp_path / "weights.safetensors", weights)
-    np.testing.assert_equal(vars(load_weights(tmp_path)), vars(weights))
+    loaded = load_weights(tmp_path)
+    assert (loaded.fingerprints, loaded.parts.keys()) == (weights.fingerprints, weights.parts.keys())
+    for name, part in weights.parts.items():
+        np.testing.assert_equal(vars(loaded.parts[name]), vars(part))
 
 
 def test_foreign_newer_and_misshapen_weights_are_refused(tmp_path):
@@ -186,9 +190,10 @@ def test_foreign_newer_and_misshapen_weights_are_refused(tmp_path):
         safetensors.numpy.save_file({"x": np.zeros(1)}, path, metadata)
         with pytest.raises(UserError, match=message):
             load_weights(path)
-    save_weights(path, replace(random_weights(), shape=shape.TINY), overwrite=True)
-    with pytest.raises(UserError, match="another shape"):
-        load_weights(path)
+    for change, message in (({"settings": asdict(shape.TINY)}, "another shape"), ({"architecture": "new"}, "Upgrade")):
+        save_weights(path, Weights({"streaks": replace(random_weights().parts["streaks"], **change)}), overwrite=True)
+        with pytest.raises(UserError, match=message):
+            prrn_jax.load(path)
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(UserError, match="damaged"):
         load_weights(path)
@@ -200,7 +205,7 @@ def test_the_shipped_weights_remove_rain_and_leave_dry_photos():
     from prrn_jax.metrics.scores import psnr
 
     assert SHIPPED.stat().st_size < 5e6
-    assert load_weights().atmosphere
+    assert "atmosphere" in load_weights().parts
     # Rain from a generator that the weights never saw.
     clean, rain, rng = data.chelsea()[:256, 100:356], np.zeros((320, 320)), np.random.default_rng(0)
     for y, x in rng.integers(0, 280, (150, 2)):

@@ -6,8 +6,9 @@ import pytest
 from helpers import MINI, photo, random_weights
 
 import prrn_jax
-from prrn_jax.infer.weights import SHIPPED, save_weights
 from prrn_jax.model.shape import TINY
+from prrn_jax.weights import save_weights
+from prrn_jax.weights.file import SHIPPED
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")

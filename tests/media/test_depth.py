@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import photo, save
 
-from prrn_jax.datasets.sources import photo_sources
+from prrn_jax.datasets.clean import list_photos
 from prrn_jax.errors import UserError
 from prrn_jax.media import depth
 
@@ -29,7 +29,7 @@ def test_maps_are_found_and_never_taken_for_photos(tmp_path, suffix, place, give
     write_map(tmp_path / f"depth/0001{suffix}")
     if place:
         save(tmp_path / "haze/0001_0.8_0.2.jpg", photo(1))
-    (source,) = photo_sources(tmp_path / given)
+    (source,) = list_photos(tmp_path / given)
     assert source.depth_source == "maps"
     np.testing.assert_allclose(source.load(1024)[1], METRES / METRES.max(), atol=1e-4)
 
@@ -47,7 +47,7 @@ def test_an_onnx_estimator_gives_inverse_depth(tmp_path):
     onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
     ramp = np.broadcast_to(np.linspace(0, 255, 64).astype(np.uint8)[:, None], (48, 64, 3))
     save(tmp_path / "photos/a.png", np.ascontiguousarray(ramp))
-    (source,) = photo_sources(tmp_path / "photos", depth_model=str(tmp_path / "model.onnx"))
+    (source,) = list_photos(tmp_path / "photos", depth_model=str(tmp_path / "model.onnx"))
     assert source.depth_source == "estimator"
     np.testing.assert_allclose(source.load(1024)[1], 1 - ramp[..., 0] / 255, atol=0.02)
 

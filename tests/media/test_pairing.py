@@ -39,6 +39,16 @@ def test_refusals_name_the_files(tmp_path, names, message):
         list_pairs(save_photos(tmp_path, names, height=2, width=2))
 
 
+def test_one_truth_may_have_many_rains(tmp_path):
+    pairs = [
+        (f"rainy_image/{truth}_{rain}.jpg", f"ground_truth/{truth}.jpg") for truth in (1, 11) for rain in (1, 2, 14)
+    ]
+    save_photos(tmp_path, {name for pair in pairs for name in pair}, height=2, width=2)
+    assert list_pairs(tmp_path) == [(tmp_path / rainy, tmp_path / truth) for rainy, truth in pairs]
+    with pytest.raises(UserError, match=r"matches .*2_1\.jpg"):
+        list_pairs(save_photos(tmp_path, ["rainy_image/2_1.jpg"], height=2, width=2))
+
+
 def test_fingerprints_survive_rescaling_and_tell_photos_apart():
     known = [fingerprint(photo(seed, 96, 128)) for seed in range(20)]
     for seed in range(20):

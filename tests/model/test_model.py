@@ -2,14 +2,14 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
-from helpers import MINI, random_weights, shaken
+from helpers import MINI, prrn_of, random_params, shaken
 from scipy.special import softmax
 
 from prrn_jax.errors import UserError
 from prrn_jax.model import shape, winograd
 from prrn_jax.model.attention import WindowAttention
-from prrn_jax.model.functional import Blueprint, prrn
 from prrn_jax.model.kernels import CPU, CPU_COMPILER_OPTIONS, PLAIN
+from prrn_jax.model.network import Network
 
 
 def plain_attention(x, params, heads, window, shift):
@@ -29,7 +29,8 @@ def plain_attention(x, params, heads, window, shift):
 @pytest.mark.parametrize("shifted", [False, True])
 @pytest.mark.parametrize("kernels", [PLAIN, CPU], ids=["plain", "cpu"])
 def test_window_attention_is_masked_attention(window, height, width, shifted, kernels):
-    blueprint = Blueprint(lambda rng: WindowAttention(8, heads=2, window=window, shifted=shifted, rng=rng))
+    layer = WindowAttention(8, heads=2, window=window, shifted=shifted, rng=np.random.default_rng(0))
+    blueprint = Network("attention", lambda rngs: layer, {})
     params = shaken(blueprint.init(0), amount=0.3)
     x, direction = np.random.default_rng(0).normal(size=(2, 1, height, width, 8)).astype(np.float32)
 
@@ -76,16 +77,16 @@ def test_winograd_equals_direct_convolution(size, inputs, sides):
 @pytest.mark.parametrize("size", [(1, 1), (37, 50)])
 def test_any_size_goes_through(preset, size):
     images = jax.ShapeDtypeStruct((2, *size, 3), np.float32)
-    output, codes = jax.eval_shape(prrn(preset).bind(prrn(preset).init(0)), images)
+    output, codes = jax.eval_shape(prrn_of(preset).__call__, prrn_of(preset).init(0), images)
     assert (output.shape, codes.shape) == (images.shape, (2, 4, preset.miam_width))
 
 
 def test_the_cpus_kernels_give_the_same_network_and_gradient():
-    params, images = random_weights().params, np.random.default_rng(0).random((2, 16, 24, 3), np.float32)
+    params, images = random_params(), np.random.default_rng(0).random((2, 16, 24, 3), np.float32)
 
     def results(kernels):
         def energy(params):
-            return (prrn(MINI).bind(params, kernels)(images, extent=np.array([8, 16]))[0][:, :8, :16] ** 2).sum()
+            return (prrn_of(MINI).bind(params, kernels)(images, extent=np.array([8, 16]))[0][:, :8, :16] ** 2).sum()
 
         return jax.jit(jax.value_and_grad(energy), compiler_options=CPU_COMPILER_OPTIONS)(params)
 
@@ -97,7 +98,7 @@ def test_the_cpus_kernels_give_the_same_network_and_gradient():
 
 
 def test_paper_preset_has_the_papers_structure():
-    model = prrn(shape.PAPER).bind(prrn(shape.PAPER).init(0))
+    model = prrn_of(shape.PAPER).bind(prrn_of(shape.PAPER).init(0))
     assert isinstance(model, nnx.Module)
     assert [[(x.attention.window, x.attention.shift) for x in block.layers] for block in model.blocks] == 4 * [
         [(4, 0), (4, 2), (8, 0), (8, 4), (16, 0), (16, 8)]
@@ -112,12 +113,14 @@ def test_paper_preset_has_the_papers_structure():
 
 @pytest.mark.parametrize("preset", [MINI, shape.TINY], ids=["mini", "tiny"])
 def test_nothing_beyond_the_halo_reaches_a_tile(preset):
-    halo, grid, params = preset.halo, preset.grid, random_weights(preset).params
+    halo, grid, params = preset.halo, preset.grid, random_params(preset)
     x = np.random.default_rng(0).random((1, grid, 2 * halo + 5 * grid, 3), np.float32)
     start = halo + 2 * grid
     changed = 1 - x
     changed[:, :, start - halo : start + grid + halo] = x[:, :, start - halo : start + grid + halo]
-    a, b = jax.jit(lambda x: prrn(preset).bind(params)(x)[0])(np.concatenate([x, changed]))[:, :, start : start + grid]
+    a, b = jax.jit(lambda x: prrn_of(preset).bind(params)(x)[0])(np.concatenate([x, changed]))[
+        :, :, start : start + grid
+    ]
     np.testing.assert_allclose(a, b, atol=1e-6)
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from helpers import MINI, QUICK, ROOT, finish, flags, photo, random_weights, save_photos, start
+from helpers import MINI, QUICK, ROOT, finish, flags, photo, prrn_of, random_params, save_photos, start
 
-from prrn_jax.datasets.loader import Batch
-from prrn_jax.infer.weights import load_weights
 from prrn_jax.model import shape
-from prrn_jax.model.functional import prrn
+from prrn_jax.sources.feed import Batch
+from prrn_jax.train.objectives import Teacher
 from prrn_jax.train.overrides import load_config
-from prrn_jax.train.step import AXIS, Execution, initial_state, make_step
+from prrn_jax.train.step import AXIS, Learner
+from prrn_jax.weights import load_weights
 
 sys.path.insert(0, str(ROOT / "tools"))
 import real_video
@@ -42,15 +42,13 @@ def test_the_torch_twin_is_the_same_network(preset):
 
     params = {
         name: 0.7 * value + 0.3 * random
-        for (name, value), random in zip(
-            prrn(preset).init(0).items(), random_weights(preset).params.values(), strict=True
-        )
+        for (name, value), random in zip(prrn_of(preset).init(0).items(), random_params(preset).values(), strict=True)
     }
     images = np.stack([photo(n, 32, 64) for n in range(2)]) / np.float32(255)
     with torch.no_grad():
         twin = Twin(preset, params)(torch.from_numpy(images).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
     assert np.abs(twin.numpy() - images).mean() > 0.005
-    np.testing.assert_allclose(jax.jit(lambda p: prrn(preset).bind(p)(images)[0])(params), twin, atol=1e-4)
+    np.testing.assert_allclose(jax.jit(lambda p: prrn_of(preset).bind(p)(images)[0])(params), twin, atol=1e-4)
 
 
 @pytest.mark.slow
@@ -60,12 +58,13 @@ def test_the_torch_twin_takes_the_same_step():
     from torch_twin import Twin
 
     config = load_config("teacher:small", {"train.warmup": 0})
-    config, params = replace(config, model=MINI), random_weights().params
+    config, params = replace(config, model=MINI), random_params()
     rainy, target = (np.stack([photo(n + k, 32, 32) for n in range(2)]) / np.float32(255) for k in (0, 2))
     twin = Trainer(Twin(MINI, params), config)
+    learner = Learner(prrn_of(MINI), Teacher(config.loss), config.train)
     twin.steps = 11  # past the first bases, which are those of low-rank matrices and so are left to rounding
-    state = jax.tree.map(lambda x: x if x.ndim else x + 11, initial_state(config, params))
-    step = jax.jit(jax.vmap(make_step(config, Execution()), (None, 0), None, axis_name=AXIS))
+    state = jax.tree.map(lambda x: x if x.ndim else x + 11, learner.initial_state(params))
+    step = jax.jit(jax.vmap(learner.step, (None, 0), None, axis_name=AXIS))
     ours, theirs = [], []
     for _ in range(12):
         state, metrics = step(state, Batch(rainy[None], target[None]))
@@ -96,8 +95,8 @@ def test_the_release_tool_trains_both_stages_and_the_atmosphere(photos, real_pho
         )
     )
     weights = load_weights(output)
-    assert np.abs(weights.atmosphere["thickness.kernel"]).max() > 0
-    np.testing.assert_equal(weights.params, load_weights(tmp_path / "student").params)
+    assert np.abs(weights.parts["atmosphere"].params["thickness.kernel"]).max() > 0
+    np.testing.assert_equal(weights.parts["streaks"].params, load_weights(tmp_path / "student").parts["streaks"].params)
     again = start(ROOT / "tools/train_release.py", photos, "--real-dir", real_photos, "-o", output)
     assert "--overwrite" in finish(again, 1)
 

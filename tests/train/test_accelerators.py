@@ -1,24 +1,23 @@
 """What a GPU or TPU would meet, lowered for it or simulated."""
 
 import re
-from dataclasses import replace
 from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import MINI
+from helpers import MINI, prrn_of
 
-from prrn_jax.datasets.loader import Batch, Feed
 from prrn_jax.errors import UserError
-from prrn_jax.model.attend import attend
-from prrn_jax.model.functional import prrn
 from prrn_jax.model.kernels import Kernels
-from prrn_jax.train import backend, optimizer, planning
+from prrn_jax.model.softmax_kernels import attend
+from prrn_jax.sources.feed import Batch
+from prrn_jax.train import backend, fitting, optimizer
 from prrn_jax.train import step as steps
-from prrn_jax.train.config import Config, Data, Train
-from prrn_jax.train.devices import Devices, find_devices
+from prrn_jax.train.config import Hosts, Loss, Train
+from prrn_jax.train.devices import Devices
+from prrn_jax.train.objectives import Student, Teacher
 from prrn_jax.train.overrides import load_config
 from prrn_jax.train.soap import scale_by_soap
 
@@ -32,15 +31,15 @@ def plans(gigabytes, *, compiler_refuses=False, platform="gpu", **train):
     )
 
     def build(execution):
-        temporary = 12 // execution.micro_batches * (0.3 if execution.remat else 2) * GIB
+        temporary = 12 // execution.micro_batches * (0.3 if execution.kernels.remat else 2) * GIB
         if compiler_refuses and temporary > gigabytes * GIB:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Ran out of memory in memory space hbm")
         sizes = dict.fromkeys(("argument_size_in_bytes", "output_size_in_bytes", "alias_size_in_bytes"), 10**7)
         analysis = SimpleNamespace(temp_size_in_bytes=temporary, **sizes)
         return SimpleNamespace(compiled=SimpleNamespace(memory_analysis=lambda: analysis))
 
-    config = Config(model=MINI, train=Train(**train))
-    return (execution for execution, _ in planning.fitting_steppers(config, Devices((device,), "jit", 12), build))
+    learner = steps.Learner(prrn_of(MINI), Teacher(Loss()), Train(**train))
+    return (execution for execution, _ in fitting.fitting_steppers(learner, Devices((device,), "jit", 12), 128, build))
 
 
 @pytest.mark.parametrize("compiler_refuses", [False, True])
@@ -56,7 +55,7 @@ def plans(gigabytes, *, compiler_refuses=False, platform="gpu", **train):
 )
 def test_the_plan_follows_the_compiled_programs_own_figures(gigabytes, train, expected, compiler_refuses):
     first = next(plans(gigabytes, compiler_refuses=compiler_refuses, platform="tpu", **train))
-    assert (first.micro_batches, first.remat, first.dtype) == (*expected, "bfloat16")
+    assert (first.micro_batches, first.kernels.remat, first.kernels.dtype) == (*expected, "bfloat16")
 
 
 def test_leaner_plans_follow_until_there_is_none():
@@ -70,7 +69,7 @@ def test_leaner_plans_follow_until_there_is_none():
 
 def test_the_real_analysis_is_read():
     compiled = jax.jit(lambda x: (x @ x) @ (x + 1)).lower(np.zeros((256, 256), np.float32)).compile()
-    assert planning._bytes_needed(compiled) >= 3 * 256 * 256 * 4
+    assert fitting._bytes_needed(compiled) >= 3 * 256 * 256 * 4
 
 
 @pytest.mark.parametrize(
@@ -85,7 +84,7 @@ def test_fused_attention_is_checked_at_the_runs_size(monkeypatch, crops, fault, 
         return plain(query, *rest) * (0.5 if len(query) > 100 else 1)
 
     monkeypatch.setattr(jax.nn, "dot_product_attention", cudnn)
-    assert planning.fused_attention_agrees(Config(model=MINI, data=Data(crop=32)), "float32", crops) is usable
+    assert fitting.fused_attention_agrees(prrn_of(MINI), "float32", crops, 32) is usable
 
 
 def test_cudnn_is_never_given_more_windows_than_it_can_take(monkeypatch):
@@ -116,16 +115,6 @@ def test_soaps_products_ask_for_float32():
     assert all("[HIGHEST, HIGHEST]" in product for product in products)
 
 
-def test_crops_that_fill_a_batch_up_count_for_nothing():
-    devices = find_devices(Train(batch_size=6, parallel="jit"))
-    records = [dict.fromkeys(("rainy", "clean"), np.full((16, 16, 3), n, np.uint8)) for n in range(20)]
-    feed = Feed(records, "clean", None, crop=16, batch_size=6, seed=0, reuse=2)
-    filled = replace(feed, total_slots=devices.total_slots).batches(range(5), devices.slots)
-    for plain, raw in zip(feed.batches(range(5)), filled, strict=True):
-        np.testing.assert_array_equal(raw.pair[:6], plain.pair)
-        np.testing.assert_allclose(feed.finish(raw).weight, [8 / 6] * 6 + [0] * 2)
-
-
 @pytest.mark.parametrize(
     ("tasks", "nodes", "task", "visible", "expected"),
     [(2, 2, 0, "0,1,2,3", [0, 1, 2, 3]), (8, 2, 3, "0,1,2,3", [3]), (4, 2, 1, "4,5,6,7", [2, 3]), (8, 2, 3, "3", [0])],
@@ -144,17 +133,19 @@ def test_a_gpu_that_jax_does_not_use_is_pointed_out(monkeypatch, driver, platfor
     monkeypatch.setattr(backend.shutil, "which", lambda name: driver and name)
     monkeypatch.setattr(backend.os, "environ", {"JAX_PLATFORMS": platforms})
     monkeypatch.setattr(backend.log, "warning", lambda text, *values: said.append(text % values))
-    backend.start_backend(Config())
+    backend.start_backend(Hosts(), Train())
     assert len(said) == driver
     assert advice in "".join(said)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_the_step_lowers_for_accelerators(platform):
-    config = replace(load_config("teacher:small"), stage="student")
-    step = jax.vmap(steps.make_step(config, steps.Execution(1, "bfloat16", True)), (None, 0), axis_name=steps.AXIS)
-    params = prrn(config.model).init(0)
-    state = steps.State(np.int32(0), params, jax.eval_shape(optimizer.optimizer(config).init, params), params)
+    config, kernels = load_config("teacher:small"), Kernels(dtype="bfloat16", remat=True)
+    learner = steps.Learner(prrn_of(config.model), Student(config.loss), config.train, kernels=kernels)
+    step, params = jax.vmap(learner.step, (None, 0), axis_name=steps.AXIS), learner.network.abstract_params
+    state = steps.State(
+        np.int32(0), params, jax.eval_shape(optimizer.optimizer(config.train, clip=1).init, params), params
+    )
     images = jax.ShapeDtypeStruct((1, 2, 32, 32, 3), np.float32)
     exported = jax.export.export(jax.jit(lambda *a: jax.tree.leaves(step(*a))), platforms=[platform])(
         state, Batch(*[images] * 3)

@@ -4,12 +4,18 @@ import pytest
 from helpers import MINI, ROOT
 
 from prrn_jax.degrade import RECIPES
+from prrn_jax.records import flatten
+from prrn_jax.train.config import Config
+from prrn_jax.train.fields import as_fields
 from prrn_jax.train.overrides import load_config, parse_overrides
+from prrn_jax.train.presets import preset
 
 
 def test_the_defaults_are_the_papers(weights_file):
     teacher = load_config(str(ROOT / "configs/teacher.py"))
     assert (teacher.train.epochs, teacher.train.learning_rate, teacher.data.crop) == (520, 5e-4, 128)
+    assert as_fields(teacher) == as_fields(Config())
+    assert not flatten(preset("small").rain.to_dict())
     student = load_config("student", {"init_from": str(weights_file), "data.real_dir": "x"})
     assert (student.train.epochs, student.train.learning_rate) == (20, 1e-4)
     assert (student.loss.fidelity, student.loss.alignment) == (20, 0.001)
@@ -40,7 +46,7 @@ def test_overrides_are_typed_and_reach_the_recipe():
     )
     config = load_config("teacher", parse_overrides(words.split()))
     assert (config.rain.haze.beta, config.rain.drops) == (3.0, RECIPES["wide"].drops)
-    assert (config.data.turns, config.milestones) == (False, (5, 9))
+    assert (config.data.turns, config.train.milestone_steps) == (False, (5, 9))
 
 
 def test_a_users_config_file_may_name_a_recipe_and_edit_it(tmp_path):
@@ -60,6 +66,8 @@ def test_a_users_config_file_may_name_a_recipe_and_edit_it(tmp_path):
         ("teacher:tiny --config.train.steps=many", "takes a value such as"),
         ("teacher:tiny --config.train.batch_size=0", "at least 1"),
         ("teacher:tiny --config.train.parallel=mpi", "jit, pmap"),
+        ("teacher:tiny --config.network=resnet", "prrn, atmosphere, or FILE.py:CLASS"),
+        ("atmosphere", "thumbnails_dir"),
         ("teacher:huge", "paper, small, tiny"),
         ("nobody.py", "no config"),
         ("student:tiny --config.data.real_dir={empty}", "init_from"),

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from helpers import QUICK, ROOT, finish, flags, metrics, save_photos, start
 
-from prrn_jax.infer.weights import load_weights
 from prrn_jax.media.writing import locked
 from prrn_jax.train import checkpoints, loop
+from prrn_jax.weights import load_weights
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +160,7 @@ def test_the_papers_batch_of_12_trains_the_same_on_eight_devices(prrn, command, 
 def test_a_loss_that_is_not_finite_stops_the_run(prrn, command, tmp_path):
     printed = prrn("train", *command(tmp_path, train__learning_rate=1e12, train__checkpoint_every=1), status=1)
     assert "not finite" in printed.err
-    assert all(np.isfinite(value).all() for value in load_weights(tmp_path).params.values())
+    assert all(np.isfinite(value).all() for value in load_weights(tmp_path).parts["streaks"].params.values())
     assert checkpoints.Checkpoints(tmp_path / "checkpoints").steps()
 
 

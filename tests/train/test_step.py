@@ -5,17 +5,19 @@ import jax
 import numpy as np
 import optax
 import pytest
+from helpers import prrn_of
 from scipy.special import rel_entr, softmax
 from skimage.metrics import structural_similarity
 
-from prrn_jax.datasets.loader import Batch
-from prrn_jax.model.functional import prrn
+from prrn_jax.model.kernels import Kernels
 from prrn_jax.model.shape import TINY
+from prrn_jax.sources.feed import Batch
 from prrn_jax.train import losses, optimizer
 from prrn_jax.train import step as steps
 from prrn_jax.train.config import Config, Loss, Train
 from prrn_jax.train.devices import find_devices
-from prrn_jax.train.planning import new_stepper
+from prrn_jax.train.fitting import new_stepper
+from prrn_jax.train.objectives import Student
 from prrn_jax.train.soap import scale_by_soap
 
 SHAPE = replace(TINY, levels=(0,), widths=(8,), miam_width=8)
@@ -54,13 +56,13 @@ def test_the_logarithmic_term_weighs_rain_and_what_is_left_of_it(error, rain, ra
 
 
 def test_the_rate_halves_once_three_fifths_are_done():
-    rate = optimizer.schedule(Config(train=Train(steps=100)))
+    rate = optimizer.schedule(Train(steps=100))
     assert [rate(done) for done in (0, 59, 60, 99)] == pytest.approx([5e-4, 5e-4, 2.5e-4, 2.5e-4])
-    assert Config().steps == 216_667
+    assert Train().total_steps == 216_667
 
 
 def test_warm_up_and_cool_down():
-    rate = optimizer.schedule(Config(train=Train(steps=100, learning_rate=1.0, milestones=(), warmup=4, cooldown=0.2)))
+    rate = optimizer.schedule(Train(steps=100, learning_rate=1.0, milestones=(), warmup=4, cooldown=0.2))
     assert [rate(done) for done in (0, 3, 80, 90, 99)] == pytest.approx([0.25, 1, 1, 0.5, 0.05])
 
 
@@ -88,16 +90,20 @@ def reference():
     """Eq. 10 and its gradient on the whole batch, with no devices or shares."""
 
     def loss(params):
-        model = prrn(SHAPE).bind(params)
+        model = prrn_of(SHAPE).bind(params)
         (output, codes), (_, real_codes) = model(BATCH.input), model(BATCH.real)
         alignment = losses.alignment_loss(*map(losses.code_distributions, (real_codes, codes)))
         return 20 * losses.reconstruction_loss(
             output, BATCH.target, Loss(), rainy=BATCH.input
         ) + 1000 * alignment, alignment
 
-    (value, alignment), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(prrn(SHAPE).init(0))
+    (value, alignment), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(prrn_of(SHAPE).init(0))
     assert 1000 * alignment > 0.5  # large enough to show an error
     return float(value), grads
+
+
+def learner_for(config, **execution):
+    return steps.Learner(prrn_of(SHAPE), Student(config.loss), config.train, **execution)
 
 
 def stepper_for(config, execution, state=None):
@@ -107,26 +113,26 @@ def stepper_for(config, execution, state=None):
     loaded = jax.tree.map(lambda x: np.concatenate([x, 1 - x[:spare]]), BATCH)
     if spare:
         loaded = loaded._replace(weight=np.float32([devices.total_slots / 8] * 8 + [0] * spare))
-    state = state or steps.initial_state(config, prrn(SHAPE).init(0))
-    stepper = new_stepper(config, devices, execution, state, lambda batch: batch, loaded)
+    state = state or learner_for(config).initial_state(prrn_of(SHAPE).init(0))
+    stepper = new_stepper(learner_for(config, **execution), devices, state, lambda batch: batch, loaded)
     return stepper, stepper.load(loaded)
 
 
 @pytest.mark.parametrize(
     ("parallel", "count", "execution"),
     [
-        ("jit", 1, steps.Execution()),
-        ("jit", 3, steps.Execution()),
-        ("pmap", 4, steps.Execution()),
-        ("jit", 2, steps.Execution(micro_batches=2, remat=True)),
-        ("auto", 3, steps.Execution(micro_batches=3)),
+        ("jit", 1, {}),
+        ("jit", 3, {}),
+        ("pmap", 4, {}),
+        ("jit", 2, {"micro_batches": 2, "kernels": Kernels(remat=True)}),
+        ("auto", 3, {"micro_batches": 3}),
     ],
 )
 def test_devices_and_micro_batches_agree(monkeypatch, parallel, count, execution):
-    monkeypatch.setattr(steps, "optimizer", lambda config: optax.sgd(1.0))  # so that the update is the gradient
+    monkeypatch.setattr(steps, "optimizer", lambda train, clip: optax.sgd(1.0))  # so that the update is the gradient
     config = replace(STUDENT, train=replace(STUDENT.train, parallel=parallel, devices=count))
     stepper, batch = stepper_for(config, execution)
-    metrics, params = stepper.advance(batch)(), prrn(SHAPE).init(0)
+    metrics, params = stepper.advance(batch)(), prrn_of(SHAPE).init(0)
     value, grads = reference()
     assert (metrics["loss"], metrics["gradient_norm"]) == pytest.approx(
         (value, float(optax.tree.norm(grads))), rel=1e-4
@@ -139,10 +145,10 @@ def test_soap_shared_among_cores_is_soap():
     train = Train(batch_size=8, steps=100, optimizer="soap", average=0.9, weight_decay=0.1, devices=2)
     config, states = replace(STUDENT, train=train), []
     # Under way, since at the start a basis of a low-rank matrix, or the sign of a zero gradient, is left to rounding.
-    start = steps.initial_state(config, prrn(SHAPE).init(0))
+    start = learner_for(config).initial_state(prrn_of(SHAPE).init(0))
     start = jax.tree.map(lambda x: x + np.float32(1e-3) if x.ndim else x + 11, start)
     for parallel in ("auto", "jit"):
-        stepper, batch = stepper_for(replace(config, train=replace(train, parallel=parallel)), steps.Execution(), start)
+        stepper, batch = stepper_for(replace(config, train=replace(train, parallel=parallel)), {}, start)
         assert stepper.advance(batch)()["gradient_norm"] > config.loss.fidelity  # and so is clipped
         states.append(stepper.state())
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3 * np.abs(b).max() + 1e-7), *states)

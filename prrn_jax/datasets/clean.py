@@ -25,7 +25,7 @@ _CANVAS_STEP = 256  # photos are padded to a multiple of this, so that few shape
 
 
 @dataclass(frozen=True)
-class Source:
+class Photo:
     """A photo, or a built-in scene if it has no path."""
 
     name: str
@@ -36,10 +36,12 @@ class Source:
 
     @property
     def seed(self) -> int:
+        """Of its prior and its rains."""
         return int(self.identity[:8], 16)
 
     @property
     def depth_source(self) -> str:
+        """Where its depth comes from, in words."""
         if self.path is None:
             return "true depth"
         return "maps" if self.depth_map else "estimator" if self.depth_model else "prior"
@@ -57,14 +59,15 @@ class Source:
         return image, depth_maps.prior(image, np.random.default_rng(self.seed))
 
 
-def scene_sources(numbers: range) -> list[Source]:
-    return [Source(f"scene-{number:04d}", f"{number:08x}") for number in numbers]
+def list_scenes(numbers: range) -> list[Photo]:
+    """The built-in scenes with these numbers."""
+    return [Photo(f"scene-{number:04d}", f"{number:08x}") for number in numbers]
 
 
-def photo_sources(folder: Path, *, depth_model: str = "") -> list[Source]:
+def list_photos(folder: Path, *, depth_model: str = "") -> list[Photo]:
     """The clean photos below `folder`, each once."""
     model = depth_maps.model_file(depth_model) if depth_model else None
-    sources: dict[str, Source] = {}
+    sources: dict[str, Photo] = {}
     for path in list_clean_photos(folder):
         try:
             identity = file_digest(path)
@@ -72,11 +75,11 @@ def photo_sources(folder: Path, *, depth_model: str = "") -> list[Source]:
             log.warning("Skipped. Can't read %s: %s.", path, error.strerror)
             continue
         name = printable(path.relative_to(folder).as_posix())
-        sources.setdefault(identity, Source(name, identity, path, depth_maps.find_map(path, folder), model))
+        sources.setdefault(identity, Photo(name, identity, path, depth_maps.find_map(path, folder), model))
     return list(sources.values())
 
 
-def share_out(sources: list[Source], total: int) -> list[tuple[Source, int]]:
+def share_out(sources: list[Photo], total: int) -> list[tuple[Photo, int]]:
     """How many of `total` samples each source gives, as evenly as can be."""
     ordered = sorted(sources, key=lambda source: source.identity)[:total]
     return [(source, len(range(index, total, len(ordered)))) for index, source in enumerate(ordered)]
@@ -101,7 +104,7 @@ def _on_canvas(scene: Scene, side: int) -> Scene:
 
 
 def rain_on(
-    source: Source, recipe: Recipe, *, count: int, seed: int, max_side: int, first: int = 0, side: int = 0
+    source: Photo, recipe: Recipe, *, count: int, seed: int, max_side: int, first: int = 0, side: int = 0
 ) -> Iterator[Sample]:
     """`count` 8-bit samples of a photo, from number `first` on. They depend on the photo and `seed` alone.
 

@@ -43,6 +43,7 @@ class Layout:
 
     @property
     def directions(self) -> str:
+        """Where to get the set, and how to lay it out."""
         return f"Get {self.title} from {self.where}; expected: {self.tree}, or a plain folder of its rainy pictures."
 
     def locate(self, data_dir: Path) -> Path | None:

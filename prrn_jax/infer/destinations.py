@@ -12,12 +12,15 @@ from prrn_jax.media.writing import refuse_existing
 
 @dataclass(frozen=True)
 class Plan:
+    """What a command is to write."""
+
     jobs: list[tuple[Path, Path]]  # (input, output)
     skipped: int  # outputs that exist already
     passed_over: int  # files in the folders that are neither pictures nor videos
 
 
 def is_video(path: Path) -> bool:
+    """Whether a file's suffix is a video's."""
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
@@ -68,6 +71,7 @@ def _refuse_collisions(jobs: Sequence[tuple[Path, Path]]) -> None:
 
 
 def plan_outputs(inputs: Sequence[Path], output: str, *, overwrite: bool = False, skip_existing: bool = False) -> Plan:
+    """Where each input goes, given `-o`. Nothing is written yet."""
     inputs = list({os.path.abspath(path): path for path in inputs}.values())
     if missing := [path for path in inputs if not path.exists()]:
         raise UserError(f"{name_some(missing)} does not exist. Give a picture, a video or a folder.")

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import jax
@@ -12,15 +13,14 @@ import jax.numpy as jnp
 
 from prrn_jax import progress
 from prrn_jax.errors import UserError
-from prrn_jax.model.attend import attend
-from prrn_jax.model.functional import prrn
 from prrn_jax.model.kernels import CPU, PLAIN, Kernels, kernels_for
+from prrn_jax.model.network import Network
+from prrn_jax.model.softmax_kernels import FUSED_INPUT, attend
 from prrn_jax.train.backend import on_any_host
-from prrn_jax.train.config import Config
 from prrn_jax.train.devices import Devices
 from prrn_jax.train.on_cores import CoreStepper
 from prrn_jax.train.on_mesh import MeshStepper
-from prrn_jax.train.step import Execution, State
+from prrn_jax.train.step import Learner, State
 
 log = logging.getLogger(__name__)
 _CPU_MICRO_BATCH_BYTES = 2**30  # a CPU gains nothing from more, once it is well past its caches
@@ -34,7 +34,7 @@ class Stepper(Protocol):
 
     compiled: Any  # the largest of them
 
-    def load(self, raw: Any) -> Any:
+    def load(self, loaded: Any) -> Any:
         """Share out this host's slots of a batch, and finish them on the devices."""
 
     def advance(self, batch: Any) -> Callable[[], dict[str, float]]:
@@ -49,43 +49,44 @@ def _gains_from_bfloat16(device: Any) -> bool:
     return device.platform == "tpu" or (device.platform == "gpu" and capability.isdigit() and int(capability) >= 8)
 
 
-def _traced_bytes_per_crop(config: Config) -> int:
+def _crops(count: int, side: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((count, side, side, 3), jnp.float32)
+
+
+def _traced_bytes_per_crop(learner: Learner, side: int) -> int:
     """What a CPU's forward pass keeps for the backward pass: a first guess that costs no compilation."""
-    blueprint, side = prrn(config.model), config.data.crop
 
     def kept(params: Any, images: jax.Array) -> Any:
-        return jax.vjp(lambda p: blueprint.bind(p, replace(CPU, winograd=False))(images), params)[1]
+        return jax.vjp(lambda p: learner.network(p, images, kernels=replace(CPU, winograd=False)), params)[1]
 
-    params = {name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in blueprint.shapes.items()}
-    saved = jax.eval_shape(kept, params, jax.ShapeDtypeStruct((1, side, side, 3), jnp.float32))
-    passes = 2 if config.stage == "student" else 1
+    saved = jax.eval_shape(kept, learner.network.abstract_params, _crops(1, side))
+    passes = 2 if learner.objective.aligns else 1
     return passes * sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(saved))
 
 
-def fused_attention_agrees(config: Config, dtype: str, crops: int) -> bool:
-    """Whether cuDNN's attention runs on this many crops and matches XLA's, gradients included. Its limits vary."""
-    shape = config.model
+@jax.jit(static_argnums=(0, 1))
+def _fused_agrees_on(shape: tuple[int, ...], dtype: str) -> jax.Array:
+    *_, heads, size, _ = shape
+    qkv, bias = (
+        jax.random.normal(jax.random.key(0), shape, dtype),
+        jax.random.normal(jax.random.key(1), (heads, size, size)),
+    )
 
-    @jax.jit(static_argnums=(0, 1, 2))
-    def agrees(windows: int, size: int, depth: int) -> jax.Array:
-        qkv = jax.random.normal(jax.random.key(0), (crops, windows, 3, shape.heads, size, depth), dtype)
-        bias = jax.random.normal(jax.random.key(1), (shape.heads, size, size))
+    def results(kernels: Kernels) -> list[jax.Array]:
+        output, pullback = jax.vjp(lambda x, b: attend(x, b, None, kernels), qkv, bias)
+        return [x.astype(jnp.float32) for x in (output, *pullback(output))]
 
-        def results(kernels: Kernels) -> list[jax.Array]:
-            output, pullback = jax.vjp(lambda x, b: attend(x, b, None, kernels), qkv, bias)
-            return [x.astype(jnp.float32) for x in (output, *pullback(output))]
+    pairs = zip(results(_FUSED), results(PLAIN), strict=True)
+    return jnp.array([jnp.linalg.norm(a - b) < 0.05 * jnp.linalg.norm(b) for a, b in pairs]).all()
 
-        pairs = zip(results(_FUSED), results(PLAIN), strict=True)
-        return jnp.array([jnp.linalg.norm(a - b) < 0.05 * jnp.linalg.norm(b) for a, b in pairs]).all()
 
-    side = math.ceil(config.data.crop / shape.grid) * shape.grid
-    layers = {
-        ((side // shape.stride(level) // window) ** 2, window**2, shape.widths[level] // shape.heads)
-        for level, windows in enumerate(shape.windows)
-        for window in windows
-    }
+def fused_attention_agrees(network: Network, dtype: str, crops: int, side: int) -> bool:
+    """Whether cuDNN's attention runs on these crops and matches XLA's, gradients included. Its limits vary by card."""
+    forward = partial(network, kernels=replace(_FUSED, dtype=dtype))
     try:
-        return all(agrees(*layer) for layer in layers)
+        equations = jax.make_jaxpr(forward)(network.abstract_params, _crops(crops, side)).eqns
+        inputs: Any = [equation.invars[0].aval for equation in equations if equation.params.get("name") == FUSED_INPUT]
+        return bool(inputs) and all(_fused_agrees_on(shape, dtype) for shape in {x.shape for x in inputs})
     except Exception:  # JAX, XLA and cuDNN each refuse in their own way
         return False
 
@@ -111,27 +112,27 @@ def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, RuntimeError | ValueError) and "RESOURCE_EXHAUSTED" in str(error)
 
 
-def _choices(config: Config, devices: Devices) -> list[tuple[int, bool]]:
+def _choices(learner: Learner, devices: Devices, side: int) -> list[tuple[int, bool]]:
     """Each (crops at once, rematerialised) that the settings allow, from the fastest to the leanest."""
-    train, share = config.train, devices.share
+    train, share = learner.train, devices.share
     sizes = [size for size in range(share, 0, -1) if share % size == 0]
     if train.micro_batch:
         sizes = [min(train.micro_batch, share)]
         if share % sizes[0]:
             raise UserError(f"train.micro_batch ({sizes[0]}) must divide the {share} crops that each device gets.")
     elif devices.all[0].platform == "cpu":
-        most = max(_CPU_MICRO_BATCH_BYTES // _traced_bytes_per_crop(config), 1)
+        most = max(_CPU_MICRO_BATCH_BYTES // _traced_bytes_per_crop(learner, side), 1)
         sizes = [size for size in sizes if size <= most]
-    last_resort = [(sizes[-1], True)] if train.remat == "auto" else []
-    return [(size, train.remat == "on") for size in sizes] + last_resort
+    last_resort = [(sizes[-1], True)] if train.remat == "auto" and learner.network.tunable else []
+    return [(size, train.remat == "on" and learner.network.tunable) for size in sizes] + last_resort
 
 
 def fitting_steppers(
-    config: Config, devices: Devices, build: Callable[[Execution], Stepper]
-) -> Iterator[tuple[Execution, Stepper]]:
-    """The fastest way to step that fits the memory by its compiled program's analysis, then ever leaner ones."""
-    device, limit, choices = devices.all[0], _memory_limit(devices), _choices(config, devices)
-    dtype = config.train.precision
+    learner: Learner, devices: Devices, side: int, build: Callable[[Learner], Stepper]
+) -> Iterator[tuple[Learner, Stepper]]:
+    """The fastest way through crops of this `side` that fits by its program's own analysis, then ever leaner ones."""
+    device, limit, choices = devices.all[0], _memory_limit(devices), _choices(learner, devices, side)
+    dtype = learner.train.precision if learner.network.tunable else "float32"
     if dtype == "auto":
         dtype = "bfloat16" if _gains_from_bfloat16(device) else "float32"
     per_crop = 0.0  # by the last program that was too large
@@ -139,17 +140,20 @@ def fitting_steppers(
         leanest = (size, remat) == choices[-1]
         if not leanest and on_any_host(size * per_crop > limit):
             continue
-        fused = device.platform == "gpu" and not on_any_host(not fused_attention_agrees(config, dtype, size))
-        execution = Execution(devices.share // size, dtype, remat, _FUSED if fused else kernels_for(device.platform))
+        fused = device.platform == "gpu" and not on_any_host(
+            not fused_attention_agrees(learner.network, dtype, size, side)
+        )
+        kernels = replace(_FUSED if fused else kernels_for(device.platform), dtype=dtype, remat=remat)
+        fitted = replace(learner, micro_batches=devices.share // size, kernels=kernels)
         try:
-            stepper = build(execution)
+            stepper = build(fitted)
         except Exception as error:
             if not out_of_memory(error):  # as a TPU's compiler says of a program that is too large
                 raise
             continue
         needed = _bytes_needed(stepper.compiled)
         if leanest or not on_any_host(needed > limit):
-            yield execution, stepper
+            yield fitted, stepper
         else:
             log.info("%d crop(s) at once would take %s, of %s.", size, progress.size(needed), progress.size(limit))
             per_crop = needed / size
@@ -160,10 +164,6 @@ def fitting_steppers(
     )
 
 
-def new_stepper(
-    config: Config, devices: Devices, execution: Execution, state: State, finish: Callable[[Any], Any], like: Any
-) -> Stepper:
+def new_stepper(learner: Learner, devices: Devices, state: State, finish: Callable[[Any], Any], like: Any) -> Stepper:
     """A stepper that starts at `state`, for the batches that `finish` makes of loaded ones `like` this."""
-    return (CoreStepper if devices.parallel == "cores" else MeshStepper)(
-        config, devices, execution, state, finish, like
-    )
+    return (CoreStepper if devices.parallel == "cores" else MeshStepper)(learner, devices, state, finish, like)

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,16 @@ from prrn_jax.errors import UserError
 from prrn_jax.media.files import name_some
 from prrn_jax.media.images import Picture, write_picture
 from prrn_jax.media.writing import holds_json_with, locked, write_file
-from prrn_jax.records import flatten
+from prrn_jax.records import flatten, nest
 from prrn_jax.train.config import Config
+from prrn_jax.train.fields import as_fields
 
 FORMAT_VERSION = 1
 # What may differ when a run is resumed. Folders may move: the photos in them are compared instead.
 _MAY_CHANGE = (
     *(f"train.{name}" for name in ("steps", "epochs", "log_every", "validate_every", "checkpoint_every")),
     *(f"train.{name}" for name in ("parallel", "devices", "micro_batch", "remat")),
-    *(f"data.{name}" for name in ("clean_dir", "pairs_dir", "real_dir", "cache_dir", "beam")),
+    "data.beam",
     "hosts.",
 )
 
@@ -45,7 +46,7 @@ def claimed(workdir: Path, config: Config) -> Iterator[None]:
         )
     with locked(workdir, "--workdir"):
         if not is_run(workdir):  # so that it is known for one, wherever this start ends
-            write_config(workdir, config, milestones=config.milestones, identity=[])
+            write_config(workdir, config, milestones=config.train.milestone_steps, data_sets=[])
         yield
 
 
@@ -56,13 +57,21 @@ def _stored_config(workdir: Path) -> dict[str, Any]:
     return stored
 
 
+def _same(name: str, before: Any, now: Any) -> bool:
+    if name == "init_from":
+        return Path(before).resolve() == Path(now).resolve()
+    if name == "network":  # its file may move
+        return before.rpartition(":")[2] == now.rpartition(":")[2]
+    return before == now
+
+
 def resumed_config(workdir: Path, config: Config) -> Config:
     """`config` with the milestones that the run fixed at its start. A change that would alter the run is refused."""
     stored = _stored_config(workdir)
-    for name, value in flatten(asdict(config)).items():
-        before = stored.get(name, value)
-        same = Path(before).resolve() == Path(value).resolve() if name == "init_from" else before == value
-        if not same and not name.startswith(_MAY_CHANGE):
+    stored = as_fields(Config()) | stored  # a field that is newer than the run had its default
+    for name, value in as_fields(config).items():
+        before = stored[name]
+        if not (name.startswith(_MAY_CHANGE) or name.endswith("_dir") or _same(name, before, value)):
             raise UserError(
                 f"{workdir} was trained with config.{name}={before!r}, not {value!r}. Repeat that value to resume it, "
                 "or use another --workdir."
@@ -75,9 +84,10 @@ def data_sets(workdir: Path) -> tuple[str, ...]:
     return tuple(_stored_config(workdir)["data_sets"])
 
 
-def write_config(workdir: Path, config: Config, *, milestones: tuple[int, ...], identity: list[str]) -> None:
-    extra = {"format_version": FORMAT_VERSION, "milestone_steps": milestones, "data_sets": identity}
-    write_file(workdir / "config.json", json.dumps(asdict(config) | extra, indent=1) + "\n", overwrite=True)
+def write_config(workdir: Path, config: Config, *, milestones: tuple[int, ...], data_sets: list[str]) -> None:
+    """Store the settings as asked, with the milestones and data sets that they came to."""
+    extra = {"format_version": FORMAT_VERSION, "milestone_steps": milestones, "data_sets": data_sets}
+    write_file(workdir / "config.json", json.dumps(nest(as_fields(config)) | extra, indent=1) + "\n", overwrite=True)
 
 
 class Journal:
@@ -99,13 +109,16 @@ class Journal:
         self._events.flush()
 
     def record(self, step: int, values: dict[str, float]) -> None:
+        """Add a line of metrics."""
         with self._metrics.open("a") as file:
             file.write(json.dumps({"step": step} | values) + "\n")
         self._event(step, summary=Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()]))
 
     def sheet(self, step: int, picture: np.ndarray) -> None:
+        """Store a validation's sheet."""
         write_picture(self._workdir / "sheets" / f"{step:07d}.png", Picture(picture), overwrite=True)
         self._event(step, summary=image_summary("input_output_target", picture, dataformats="HWC"))
 
     def close(self) -> None:
+        """Close TensorBoard's file."""
         self._events.close()

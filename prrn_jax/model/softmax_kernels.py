@@ -2,11 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float, Int
 
 from prrn_jax.model.kernels import PLAIN, Kernels, kept
 
 REGIONS = 5
+FUSED_INPUT = "fused attention"  # marks, in a traced network, what cuDNN is given
 CUDNN_WINDOWS = 2**16  # from this many on, cuDNN's kernel fails
 _CACHE_FLOATS = 2**16  # logits that stay in a CPU core's own cache
 _APART = -1e9  # the logit of two positions in different regions
@@ -86,7 +88,7 @@ def attend(
     batch, windows, _, heads, size, depth = qkv.shape
     # With a mask for each window, cuDNN would give the bias no gradient.
     if kernels.attention == "cudnn" and region is None and batch * windows < CUDNN_WINDOWS:
-        query, key, value = qkv.reshape(-1, *qkv.shape[2:]).transpose(1, 0, 3, 2, 4)
+        query, key, value = checkpoint_name(qkv, FUSED_INPUT).reshape(-1, *qkv.shape[2:]).transpose(1, 0, 3, 2, 4)
         output = jax.nn.dot_product_attention(query, key, value, bias[None].astype(qkv.dtype), implementation="cudnn")
         return output.swapaxes(1, 2).reshape(batch, windows, heads, size, depth)
     if kernels.attention != "in pieces" or qkv.dtype != jnp.float32:

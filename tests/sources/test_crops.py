@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import photo
 
-from prrn_jax.datasets.crops import crop_scene
+from prrn_jax.sources.crops import crop_scene
 
 
 @pytest.mark.parametrize("size", [27, 112])
