@@ -36,6 +36,8 @@ _INFERENCE_SIZES = {"paper": (256, 256), "small": (736, 1280)}
 _STEPS = {"paper": 1, "small": 20}  # in a turn; SOAP renews its bases once in 20
 _CROPS = 480  # loaded in a turn
 _ONE_CORE = "JAX on one core"
+_PRODUCTS, _PRODUCTS_ON_ONE = "matrix products", "matrix products on one core"
+_PAUSE = 0.2  # seconds before a turn, in which the last contestant's threads stop spinning
 _WARM_UP = 2  # untimed rounds after the first call, in which the heap is still growing
 _work: list[cases.Work] = []  # in a contestant's process, its one piece of work
 
@@ -59,6 +61,7 @@ def peak_memory() -> int:
 
 
 def _once() -> tuple[float, float, Any]:
+    time.sleep(_PAUSE)
     began = time.perf_counter()
     with contextlib.redirect_stdout(None):
         result = _work[0]()
@@ -105,12 +108,18 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
         contestants[_ONE_CORE] = partial(cases.on_one_core, contestants["JAX"])
     rivals, steps = list(contestants)[1:], _STEPS[preset]
     contestants = {name: partial(_repeated, case, steps) for name, case in contestants.items()}
-    contestants["matrix products"] = cases.matrix_products
+    contestants[_PRODUCTS] = cases.matrix_products
+    if _ONE_CORE in rivals:
+        contestants[_PRODUCTS_ON_ONE] = partial(cases.on_one_core, cases.matrix_products)
     title = f"{preset}: {steps} step(s) on {config.train.batch_size} crops of {config.data.crop}, in {args.precision}"
     times, results = race(title, contestants, args.rounds)
     for rival in rivals:
         print(f"- JAX is {times[rival] / times['JAX']:.2f} times as fast as {rival}")
-    peak = results["matrix products"] / times["matrix products"]
+    peak = results[_PRODUCTS] / times[_PRODUCTS]
+    if _ONE_CORE in rivals:  # what the machine allows, which is less than its cores where it shares them
+        print(
+            f"- matrix products gain {peak * times[_PRODUCTS_ON_ONE] / results[_PRODUCTS_ON_ONE]:.2f} times from all cores"
+        )
     rate = steps * cases.step_arithmetic(config) / times["JAX"]
     print(f"- {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the float32 matrix-product rate of {peak / 1e9:.0f}")
 

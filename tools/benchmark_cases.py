@@ -68,11 +68,11 @@ def _stepper(config: Config, finish: Callable[[Any], Any], like: Any) -> Any:
 
 
 def matrix_products() -> Work:
-    """Eight products on each core, or on the accelerator."""
+    """Thirty-two products on each core, or on the accelerator."""
     devices = core_devices(cores()) if cpu_alone() else jax.local_devices()
     matrices = [jax.device_put(np.full((MATRIX_SIDE,) * 2, 1 / MATRIX_SIDE, np.float32), on) for on in devices]
-    power = jax.jit(lambda a: jax.lax.fori_loop(0, 8, lambda _, b: b @ a, a))
-    return lambda: 16 * MATRIX_SIDE**3 * len(jax.block_until_ready([power(matrix) for matrix in matrices]))
+    power = jax.jit(lambda a: jax.lax.fori_loop(0, 32, lambda _, b: b @ a, a))
+    return lambda: 64 * MATRIX_SIDE**3 * len(jax.block_until_ready([power(matrix) for matrix in matrices]))
 
 
 def jax_step(config: Config) -> Work:

@@ -55,15 +55,20 @@ def _strips(x: Features) -> Array:
     return jnp.arange(rows).reshape(-1, min(divisors, key=lambda n: abs(math.log(n * across / _STRIP))))
 
 
-def _input_points(x: Features, strip: Array, size: int) -> Points:
+def _padded(x: Features, size: int) -> Features:
+    reach = size // 2
+    return kept(jnp.pad(x, ((0, 0), (reach, reach), (reach, reach), (0, 0))))
+
+
+def _input_points(padded: Features, strip: Array, size: int) -> Points:
     """A strip's overlapping tiles, transformed."""
-    matrix, reach = _transforms(size).inputs, size // 2
-    _, height, width, channels = x.shape
-    rows = TILE * strip + jnp.arange(-reach, TILE + reach)[:, None]
-    same_picture = rows // height == TILE * strip // height
-    lines = x.reshape(-1, width, channels).at[rows].get(mode="clip", wrap_negative_indices=False)
-    lines = kept(jnp.pad(jnp.where(same_picture[..., None, None], lines, 0), ((0, 0), (0, 0), (reach, reach), (0, 0))))
-    down = kept(_mix(matrix, list(lines)))
+    matrix, channels = _transforms(size).inputs, padded.shape[-1]
+    height, width = (side - size + 1 for side in padded.shape[1:3])
+    picture, row = jnp.divmod(TILE * strip, height)
+    first = picture * padded.shape[1] + row
+    lines = padded.reshape(-1, *padded.shape[2:])
+    rows = [lines.at[first + n].get(mode="promise_in_bounds", wrap_negative_indices=False) for n in range(len(matrix))]
+    down = kept(_mix(matrix, rows))
     across = _mix(matrix, [down[:, :, start : start + width : TILE] for start in range(len(matrix))])
     return kept(across).reshape(len(matrix) ** 2, -1, channels)
 
@@ -97,9 +102,9 @@ def direct(x: Features, kernel: Array) -> Features:
 
 @jax.jit
 def _filtered(x: Features, kernel: Array) -> Features:
-    size, filters = len(kernel), _kernel_points(kernel)
+    size, filters, padded = len(kernel), _kernel_points(kernel), _padded(x, len(kernel))
     strips = jax.lax.map(
-        lambda strip: _from_points(_input_points(x, strip, size) @ filters, size, x.shape[2]), _strips(x)
+        lambda strip: _from_points(_input_points(padded, strip, size) @ filters, size, x.shape[2]), _strips(x)
     )
     return strips.reshape(*x.shape[:3], -1)
 
@@ -117,9 +122,10 @@ def _backward(saved: tuple[Features, Array], cotangent: Features) -> tuple[Featu
     size, strips, matrix = len(kernel), _strips(x), _transforms(len(kernel)).kernel
     # The input's gradient is the cotangent under the mirrored kernel, so one transform serves both gradients.
     filters = _kernel_points(kernel[::-1, ::-1].swapaxes(2, 3))
+    padded = _padded(cotangent, size)
 
     def add_strip(total: Array, strip: tuple[Array, Array]) -> tuple[Array, Array]:
-        points = _input_points(cotangent, strip[0], size)
+        points = _input_points(padded, strip[0], size)
         total += jnp.einsum("pti,pto->pio", _output_points(strip[1], size), points)
         return total, _from_points(points @ filters, size, x.shape[2])
 
