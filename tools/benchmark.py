@@ -117,9 +117,8 @@ def time_preset(preset: str, args: argparse.Namespace, overrides: dict[str, str]
         print(f"- JAX is {times[rival] / times['JAX']:.2f} times as fast as {rival}")
     peak = results[_PRODUCTS] / times[_PRODUCTS]
     if _ONE_CORE in rivals:  # what the machine allows, which is less than its cores where it shares them
-        print(
-            f"- matrix products gain {peak * times[_PRODUCTS_ON_ONE] / results[_PRODUCTS_ON_ONE]:.2f} times from all cores"
-        )
+        gain = peak * times[_PRODUCTS_ON_ONE] / results[_PRODUCTS_ON_ONE]
+        print(f"- matrix products gain {gain:.2f} times from all cores")
     rate = steps * cases.step_arithmetic(config) / times["JAX"]
     print(f"- {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the float32 matrix-product rate of {peak / 1e9:.0f}")
 

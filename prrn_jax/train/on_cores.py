@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import threadpoolctl
 
 from prrn_jax.cores import Program
 from prrn_jax.model.network import Params
@@ -105,6 +106,8 @@ class CoreStepper:
             self._means.append(Program(partial(mean_and_square, part), [device], [vector] * len(parts)))
             self._updates.append(Program(partial(update, part), [device], own, vector, np.float32(0), donate=[0]))
             self._states.append(jax.device_put(own, device))
+        # SOAP's eigendecompositions run in LAPACK, whose threads would spin on the other devices' cores.
+        threadpoolctl.threadpool_limits(1, "blas")
 
     def _share_of(self, loaded: Any, index: int) -> Any:
         return jax.tree.map(lambda x: x[index * self._share : (index + 1) * self._share], loaded)
