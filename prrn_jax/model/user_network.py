@@ -71,7 +71,7 @@ def _check_call(network: Network, file: str) -> None:
         raise UserError(f"{name} must return images, or images and codes, not a {type(result).__name__} like this.")
     if output.shape != images.shape:
         raise UserError(f"{name} must return images of its input's shape {images.shape}, not {output.shape}. {advice}")
-    sides = getattr(codes, "shape", ())
+    sides: tuple[int, ...] = tuple(getattr(codes, "shape", ()))
     if codes is not None and (len(sides) not in (2, 3) or sides[0] != 2):
         raise UserError(
             f"{name}'s codes must have the shape (b, c) or (b, branches, c), not {sides}. Average over h and w."
