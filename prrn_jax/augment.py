@@ -90,7 +90,7 @@ def add_rain(
 ) -> ImageT:
     """Lay synthetic rain over a uint8, uint16 or float array (grey, RGB or RGBA) or a PIL image, of any size.
 
-    The same `seed` gives the same rain. `recipe` is `wide`, `paper`, `streaks` or a `degrade.Recipe`. `depth` is an
+    The same `seed` gives the same rain. `recipe` is a name in `degrade.RECIPES`, or a `degrade.Recipe`. `depth` is an
     (h, w) array from 0, near, to 1, far; without it, depth is guessed. The result has the input's kind, shape and type.
     """
     if _first_process() != os.getpid():

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import cv2
@@ -60,6 +60,24 @@ def save_photos(folder, names, first_seed=0, **size):
     return folder
 
 
+def rainy_clip(pan=0, count=13, streaks=14):
+    """Frames with new streaks in each, and the same frames without."""
+    ground, rng = photo(0, 120, 160 + pan * count), np.random.default_rng(0)
+    ground = cv2.GaussianBlur(ground, (0, 0), 2) // 2 + 30
+    dry = [ground[:, pan * n :][:, :160].copy() for n in range(count)]
+    rainy = [frame.copy() for frame in dry]
+    for frame in rainy:
+        for y, x in rng.integers(10, (95, 145), (streaks, 2)):
+            frame[y : y + 16, x : x + 2] += 25
+    return rainy, dry
+
+
+def save_clip(folder, frames):
+    for number, frame in enumerate(frames):
+        save(folder / f"{number}.png", frame)
+    return folder
+
+
 def shaken(params, seed=0, amount=0.05):
     """Weights in which nothing is zero any more."""
     rng = np.random.default_rng(seed)
@@ -80,6 +98,15 @@ def random_weights(shape=MINI, seed=0, *, atmosphere=False, fingerprints=()):
     if atmosphere:
         parts["atmosphere"] = Part("atmosphere", {}, shaken(find_network("atmosphere").init(0), amount=0.02))
     return Weights(parts, fingerprints)
+
+
+def photo_model(streaks=0.0, drops=0.0, size=0.0):
+    """Random weights with every network of the cascade. These numbers are added to its judge's verdicts."""
+    parts = dict(random_weights(replace(MINI, steered=True)).parts)
+    for name in ("drops", "judge"):
+        parts[name] = Part(name, {}, shaken(find_network(name).init(0), amount=0.004))
+    parts["judge"].params["decide.bias"] += np.float32([streaks, drops, 0.5, 0, size])
+    return Weights(parts)
 
 
 def flags(overrides):

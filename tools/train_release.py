@@ -1,53 +1,79 @@
-"""Train weights like the shipped ones: a `small` teacher, its student, and the atmosphere network.
+"""Train weights like the shipped ones: the streak network, the drop network, the judge and the atmosphere network.
 
-Run it again to go on where it stopped. Any --config.FIELD=VALUE applies to the teacher and the student.
+Run it again to go on where it stopped. A stage with 0 steps is left as --init-from has it. Any --config.FIELD=VALUE
+applies to the streak network; those of the seed, the photos and the devices apply to all.
 
-example: python tools/train_release.py photos --real-dir rainy -o small.safetensors
+example: python tools/train_release.py photos --real-dir rainy --clips-dir lifted -o small.safetensors
 """
 
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
+from release_photos import gather_photos
+
+import prrn_jax
 from prrn_jax.cli.main import guarded
-from prrn_jax.cli.options import add_overwrite, positive
+from prrn_jax.cli.options import add_overwrite
 from prrn_jax.media.writing import refuse_existing
 from prrn_jax.runtime import cache_compilations
+from prrn_jax.train.backend import start_backend
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config, parse_overrides
 from prrn_jax.weights import load_weights, save_weights
 
-_FOR_ALL = ("seed", "data.cache_dir", "data.scenes", "data.depth_model", "data.max_side")
+STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "atmosphere": 10_000}
+_FOR_ALL = ("seed", "data.cache_dir", "data.scenes", "data.depth_model", "data.max_side", "train.devices")
 
 
-def main() -> int:
-    """Train the three stages in turn, and return the exit status."""
+def _arguments() -> tuple[argparse.Namespace, dict[str, str]]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("clean_dir", help="clean photos")
-    parser.add_argument("--real-dir", required=True, help="unpaired real rain")
-    parser.add_argument("--init-from", default="", help="weights for the teacher to go on from, such as `shipped`")
-    parser.add_argument("--teacher-steps", type=positive, default=48_000)
-    parser.add_argument("--student-steps", type=positive, default=200)
-    parser.add_argument("--atmosphere-steps", type=positive, default=10_000)
+    parser.add_argument("clean_dir", type=Path, help="clean photos")
+    parser.add_argument("--real-dir", default="", help="unpaired real rain, for the judge")
+    parser.add_argument("--clips-dir", default="", help="rainy clips, or what `prrn lift` made of them")
+    parser.add_argument("--dry-clips-dir", type=Path, help="dry clips, whose frames join the photos")
+    parser.add_argument("--drop-pairs-dir", default="", help="real pairs with drops")
+    parser.add_argument("--init-from", default="", help="weights to go on from, such as `shipped`")
+    for stage, steps in STEPS.items():
+        parser.add_argument(f"--{stage}-steps", type=int, default=steps, help=f"default: {steps:,}")
     parser.add_argument("--workdir", type=Path, default=Path("runs/release"))
     parser.add_argument("-o", "--output", type=Path, required=True, help="the weights file to write")
     add_overwrite(parser)
     args, rest = parser.parse_known_args()
+    return args, parse_overrides(rest)
+
+
+def _stages(args: argparse.Namespace, photos: str) -> dict[str, dict[str, Any]]:
+    """Each config's data. The recipe is named, or that of the starting weights would stay."""
+    streaks = {"data.recipe": "photo", "data.clean_dir": photos, "data.clips_dir": args.clips_dir}
+    drops = {"data.recipe": "glass", "data.glass_dir": photos, "data.drop_pairs_dir": args.drop_pairs_dir}
+    return {
+        "streaks": streaks,
+        "drops": drops,
+        "judge": drops | streaks | {"data.rainy_dir": args.real_dir},
+        "atmosphere": {"data.thumbnails_dir": photos},
+    }
+
+
+def main() -> int:
+    """Train the stages in turn, and return the exit status."""
+    args, overrides = _arguments()
     if not args.overwrite:
         refuse_existing([args.output])
-    common = {"data.clean_dir": args.clean_dir, "data.recipe": "wide"} | parse_overrides(rest)
     cache_compilations()
-
-    teacher, student = args.workdir / "teacher", args.workdir / "student"
-    config = load_config("teacher:small", common | {"init_from": args.init_from, "train.steps": args.teacher_steps})
-    aligned = {"init_from": str(teacher), "data.real_dir": args.real_dir, "train.steps": args.student_steps}
-    if status := train(config, teacher) or train(load_config("student:small", common | aligned), student):
-        return status
-    haze = {"init_from": str(student), "data.thumbnails_dir": args.clean_dir, "train.steps": args.atmosphere_steps}
-    haze |= {name: value for name, value in common.items() if name in _FOR_ALL}
-    if status := train(load_config("atmosphere", haze), args.workdir / "atmosphere"):
-        return status
-    save_weights(args.output, load_weights(args.workdir / "atmosphere"), overwrite=args.overwrite)
+    first = load_config("streaks", overrides)
+    start_backend(first.hosts, first.train)
+    photos, latest = args.workdir / "photos", args.init_from
+    gather_photos(photos, args.clean_dir, args.dry_clips_dir, prrn_jax.load(latest or None).each)
+    for stage, fields in _stages(args, str(photos)).items():
+        if steps := getattr(args, f"{stage}_steps"):
+            given = {name: value for name, value in overrides.items() if stage == "streaks" or name in _FOR_ALL}
+            config = load_config(stage, fields | {"init_from": latest, "train.steps": steps} | given)
+            if status := train(config, args.workdir / stage):
+                return status
+            latest = str(args.workdir / stage)
+    save_weights(args.output, load_weights(latest), overwrite=args.overwrite)
     print(args.output)
     return 0
 

@@ -29,14 +29,10 @@ def run(args: argparse.Namespace) -> None:
         refuse_existing([args.output])
     import_extra("jax2onnx", extra="onnx", purpose="Exporting")
 
-    import numpy as np
-
     from prrn_jax.infer.derainer import load
     from prrn_jax.infer.export import to_onnx
-    from prrn_jax.weights import STREAKS
 
     derainer = load(args.weights, network=args.network)
-    derainer(np.random.default_rng(0).random((64, 64, 3)))  # no other runtime would say that the weights overflow
-    content = to_onnx(derainer.network, derainer.weights.parts[STREAKS].params)
+    content = to_onnx(derainer)
     write_file(args.output, content, overwrite=args.overwrite)
     print(args.output)

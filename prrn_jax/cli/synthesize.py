@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument("clean_dir", type=Path, nargs="?", help="clean photos (default: 12 built-in scenes)")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
-    parser.add_argument("--recipe", choices=("paper", "wide", "streaks"), default="paper")
+    parser.add_argument("--recipe", choices=("paper", "wide", "streaks", "photo", "glass"), default="paper")
     parser.add_argument("--target", choices=("clean", "rain_free"), default="clean", help="rain_free keeps the haze")
     parser.add_argument("--count", type=positive, help="pairs in all (default: one for each photo)")
     parser.add_argument("--seed", type=int, default=0)

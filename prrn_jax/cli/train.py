@@ -12,6 +12,8 @@ examples:
 import argparse
 from pathlib import Path
 
+_WITHOUT_PRESETS = ("finetune", "streaks", "drops", "judge", "atmosphere")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
@@ -38,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     cache_compilations()
     path, preset = split_spec(args.config)
     name = config.stage if path.stem in ("teacher", "student") else path.stem
-    preset = preset or ("" if name in ("finetune", "atmosphere") else "paper")
+    preset = preset or ("" if name in _WITHOUT_PRESETS else "paper")
     workdir = args.workdir or Path("runs", f"{name}-{preset}" if preset else name)
     status = train(config, workdir)
     if status == 0:

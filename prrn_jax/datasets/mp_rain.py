@@ -157,7 +157,10 @@ class MpRain(CleanPhotos):
         super().__init__(**kwargs)
 
     def _contents(self, photos: tuple[Any, ...], data_dir: str | None) -> tuple[Any, ...]:
-        whole = (*photos, (self._recipe, self._pairs, self._seed))
+        recipe = dataclasses.asdict(self._recipe)
+        if not self._recipe.glass.chance:  # the data set is then the one that 0.1.0 stored
+            del recipe["glass"]
+        whole = (*photos, (recipe, self._pairs, self._seed))
         if self._side is None:
             root = Path(data_dir or tfds.core.constants.DATA_DIR).expanduser()
             self._side = 0 if (root / self.name / digest(whole) / str(self.VERSION)).is_dir() else PAIR_SIDE

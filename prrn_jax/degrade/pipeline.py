@@ -1,13 +1,14 @@
 """From a clean photo to an MPRain sample."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from prrn_jax.degrade import camera, drops, haze, layering, streaks
+from prrn_jax.degrade import camera, drops, haze, layering, optics, streaks
 from prrn_jax.degrade.chance import Grid, Image, Map, dice_for, gaussian, white_noise
 from prrn_jax.degrade.recipe import Recipe
 
@@ -16,7 +17,7 @@ OVERVIEW = 32  # side of the grid of pixels that stands for the whole photo
 _PARALLEL = ("drizzle", "streaks", "close")  # the populations that fall as the wind has it
 _EFFECTS = (
     *("untouched", "haze", "wind", "convolved", *_PARALLEL, "crossing", "specks", "curtain", "blocks", "drops"),
-    *("depth", "light", "patches", "glow", "focus", "camera"),
+    *("depth", "light", "patches", "glow", "focus", "camera", "glass"),
 )
 
 
@@ -68,6 +69,7 @@ class Weather(NamedTuple):
     glow: Array  # the light that lens and air spread round a streak, as a share of its own
     glow_width: Array
     camera: camera.Camera
+    glass: optics.Glass | None = None  # if the recipe has none, which spares its compilation
 
 
 def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
@@ -102,13 +104,15 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         glow_width=scale * glow.log_uniform((1.5, 5.0)),
         curtain=streaks.draw_curtain(dice["curtain"], recipe.curtain, angle=angle, scale=scale),
         camera=lens,
+        glass=optics.draw_glass(dice["glass"], recipe.glass) if recipe.glass.chance else None,
     )
 
 
 def has_rain(weather: Weather) -> Array:
     """Whether a weather has streaks of any kind, or drops."""
     kinds: Any = (*weather.streaks, weather.curtain, weather.drops)
-    return ~weather.untouched & (weather.convolved.layers + sum(kind.opacity for kind in kinds) > 0)
+    on_glass = 0 if weather.glass is None else weather.glass.density
+    return ~weather.untouched & (weather.convolved.layers + sum(kind.opacity for kind in kinds) + on_glass > 0)
 
 
 def _when(wanted: Array, effect: Callable[[T], T], value: T) -> T:
@@ -126,7 +130,7 @@ def _grid_of(scene: Scene) -> Grid:
 
 
 def atmosphere(scene: Scene, mist: haze.Haze) -> tuple[Image, Array]:
-    """The photo after eq. 1 to 3, and the whole photo's mean colour then."""
+    """The photo after eq. 1 to 3, and the whole photo's overview then."""
 
     def hazy(image: Image, depth: Map) -> Image:
         return haze.scatter(image, haze.transmission(depth, density=mist.density), airlight=mist.airlight)
@@ -139,7 +143,7 @@ def atmosphere(scene: Scene, mist: haze.Haze) -> tuple[Image, Array]:
     gamma = _when(mist.luminance_ratio > 0, lambda _: haze.gamma_for(overview, mean_luminance=wanted), jnp.float32(1))
     noise = _when(sigma > 0, lambda _: sigma * white_noise(mist.seed, grid), jnp.zeros_like(scene.image))
     image = haze.expose(hazy(scene.image, scene.depth), noise, gamma=gamma)
-    return image, haze.expose(overview, 0.0, gamma=gamma).mean((0, 1))
+    return image, haze.expose(overview, 0.0, gamma=gamma)
 
 
 def rain_pattern(scene: Scene, weather: Weather) -> Map:
@@ -184,10 +188,11 @@ def _photograph(image: Image, lens: camera.Camera, grain: Image, corner: Array |
     return _when(lens.jpeg_quality > 0, compress, image)
 
 
-def render(scene: Scene, weather: Weather) -> Sample:
-    """Apply one weather to a scene."""
+def render(scene: Scene, weather: Weather, pattern: Map | None = None) -> Sample:
+    """Apply one weather to a scene. A `pattern` of real rain takes the place of the weather's streaks."""
     grid, lens = _grid_of(scene), weather.camera
-    dry, mean_colour = atmosphere(scene, weather.haze)
+    dry, overview = atmosphere(scene, weather.haze)
+    mean_colour = overview.mean((0, 1))
     blurred = _when((weather.lit > 0) | (weather.drops.opacity > 0), lambda image: camera.blur(image, 7.0), dry)
 
     visible = layering.rain_transmission(scene.depth, attenuation=weather.attenuation, near_depth=weather.near_depth)
@@ -195,7 +200,7 @@ def render(scene: Scene, weather: Weather) -> Sample:
     rain = _when(
         weather.patches.depth > 0,
         lambda rain: rain * layering.patchiness(weather.patches, grid, camera.blur(dry, 2.0) - mean_colour),
-        rain_pattern(scene, weather) * visible,
+        (rain_pattern(scene, weather) if pattern is None else pattern) * visible,
     )
     wet = jax.lax.cond(
         weather.gamma > 1,
@@ -212,6 +217,9 @@ def render(scene: Scene, weather: Weather) -> Sample:
         return lens.grain * (lens.colour_grain * noise + (1 - lens.colour_grain) * noise[..., :1])
 
     wet = _when(weather.drops.opacity > 0, add_drops, wet)
+    if (glass := weather.glass) is not None:
+        behind = partial(optics.through_glass, glass, grid=grid, overview=overview)
+        wet = _when(glass.density > 0, lambda image: behind(image, blurred=camera.blur(image, 6.0)), wet)
     grain = _when(lens.grain > 0, make_grain, jnp.zeros_like(dry))
     pair = jax.lax.map(lambda image: _photograph(image, lens, grain, scene.corner), jnp.stack([wet, dry]))
     rainy, rain_free = jnp.where(weather.untouched, scene.image, pair)

@@ -45,6 +45,19 @@ class DropRecipe:
 
 
 @dataclass(frozen=True)
+class GlassRecipe:
+    """Drops on the lens or a window, rendered by their optics. Sizes are in pixels."""
+
+    chance: float = 0.0
+    radius: Range = (4.0, 24.0)
+    density: Range = (0.05, 0.9)
+    aperture: Range = (3.0, 26.0)  # the radius by which they are out of focus
+    focused_chance: float = 0.2  # of their being nearly sharp
+    glint_chance: float = 0.35
+    veil_chance: float = 0.3
+
+
+@dataclass(frozen=True)
 class BlockRecipe:
     """Clumps and sheets of close rain."""
 
@@ -106,6 +119,7 @@ class Recipe:
     drops: DropRecipe = DropRecipe()
     blocks: BlockRecipe = BlockRecipe()
     camera: CameraRecipe = CameraRecipe()
+    glass: GlassRecipe = GlassRecipe()
 
 
 PAPER = Recipe()
@@ -144,4 +158,30 @@ STREAKS = replace(
     blocks=BlockRecipe(chance=0.0),
 )
 
-RECIPES = {"paper": PAPER, "wide": WIDE, "streaks": STREAKS}
+# `wide` for a model whose drops are another network's work: with more of the faint and sparse rain of real photos.
+PHOTO = replace(
+    WIDE,
+    untouched_chance=0.06,
+    gale_chance=0.3,
+    crossing=replace(WIDE.crossing, chance=0.12),
+    streaks=StreakRecipe(0.68, (0.35, 1.8), (14.0, 150.0), (0.1, 1.4), (0.04, 1.3)),
+    drops=DropRecipe(chance=0.0),
+)
+
+# Wet glass, and no falling rain.
+GLASS = replace(
+    WIDE,
+    untouched_chance=0.03,
+    haze=replace(WIDE.haze, chance=0.15, dim_chance=0.2, night_chance=0.05),
+    lit_chance=0.0,
+    patchy_chance=0.0,
+    glow_chance=0.0,
+    **{  # type: ignore[arg-type]
+        name: replace(getattr(WIDE, name), chance=0.0)
+        for name in ("convolved", "drizzle", "streaks", "close", "crossing", "specks", "curtain", "drops", "blocks")
+    },
+    camera=CameraRecipe(grain_chance=0.3, grain=(0.5, 4.0), sharpen_chance=0.2, jpeg_chance=0.35),
+    glass=GlassRecipe(chance=0.95),
+)
+
+RECIPES = {"paper": PAPER, "wide": WIDE, "streaks": STREAKS, "photo": PHOTO, "glass": GLASS}

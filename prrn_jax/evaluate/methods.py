@@ -41,8 +41,7 @@ class Model:
         self.name, self._derainer, self._dehaze = name, Derainer(load_weights(weights), list(own)), dehaze
         self._derainer.check_dehaze(dehaze)
         self._digest = file_digest(locate(weights))
-        if self._derainer.network in own:
-            self._digest += file_digest(own[self._derainer.network])
+        self._digest += "".join(file_digest(own[used]) for used in self._derainer.networks.values() if used in own)
         self.fingerprints: Sequence[int] = self._derainer.weights.fingerprints
 
     def covers(self, test_set: TestSet) -> bool:

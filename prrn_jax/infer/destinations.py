@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import VIDEO_SUFFIXES, is_image, name_some, walk
+from prrn_jax.media.files import is_image, is_video, name_some, walk
 from prrn_jax.media.writing import refuse_existing
 
 
@@ -17,11 +17,6 @@ class Plan:
     jobs: list[tuple[Path, Path]]  # (input, output)
     skipped: int  # outputs that exist already
     passed_over: int  # files in the folders that are neither pictures nor videos
-
-
-def is_video(path: Path) -> bool:
-    """Whether a file's suffix is a video's."""
-    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

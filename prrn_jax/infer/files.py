@@ -15,7 +15,7 @@ from prrn_jax import progress
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.infer.dehaze import Steadier
 from prrn_jax.infer.derainer import Derainer
-from prrn_jax.infer.destinations import is_video
+from prrn_jax.media.files import is_video
 from prrn_jax.media.images import Picture, read_picture, write_picture
 
 log = logging.getLogger(__name__)

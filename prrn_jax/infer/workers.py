@@ -1,64 +1,81 @@
-"""Running the network on tiles: on an accelerator, or a tile to a core."""
+"""Running networks on tiles: on an accelerator, or a tile to a core."""
 
-import itertools
+import queue
+import threading
 from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from prrn_jax.cores import Program, core_devices, cpu_alone
+from prrn_jax.infer.whole import network_output
 from prrn_jax.model.kernels import Kernels
 from prrn_jax.model.network import Network, Params
+from prrn_jax.model.steering import STEERING_SIZE
+from prrn_jax.model.user_network import USER, require_true_halo
 from prrn_jax.runtime import cores
 
 _SMALL_TILE = 512 * 512  # pixels up to which starting soon counts for more than running fast
 _MAX_WORKERS = 2  # each holds a tile's features, and a photo of 24 megapixels is to fit in 2 GiB
-_OVERFLOW = 1e3  # times white: clipping would pass off such an output as a black or white picture
+_NO_STEERING = np.zeros((1, STEERING_SIZE), np.float32)
+_jitted = jax.jit(network_output, static_argnums=(0, 1))
+_setting_up = threading.Lock()
 
 
-def _derained(network: Network, kernels: Kernels, params: Params, images: Any, extent: Any = None) -> jax.Array:
-    # A GPU's default TF32 would let tiles and the whole picture round differently.
-    with jax.default_matmul_precision("highest" if jax.default_backend() != "cpu" else None):
-        output = network(params, images, kernels=kernels, extent=extent).images
-    return jnp.where(jnp.abs(output) < _OVERFLOW, jnp.clip(output, 0, 1), jnp.nan)
-
-
-_jitted = jax.jit(_derained, static_argnums=(0, 1))
-
-
-def _kernels(*, winograd: bool = False) -> Kernels:
+def inference_kernels(*, winograd: bool = False) -> Kernels:
+    """Those that suit JAX's default backend."""
     return Kernels(winograd, "in pieces" if jax.default_backend() == "cpu" else "at once")
 
 
-@lru_cache(64)
-def _program(network: Network, kernels: Kernels, canvas: tuple[int, ...], devices: tuple[Any, ...]) -> Program:
-    like = network.abstract_params, jax.ShapeDtypeStruct(canvas, np.float32), np.zeros(2, np.int32)
-    return Program(partial(_derained, network, kernels), devices, *like)
+def worker_count() -> int:
+    """How many tiles run at once."""
+    return min(cores(), _MAX_WORKERS) if cpu_alone() else 1
 
 
-class Workers:
-    """A network's weights on the devices that take its tiles in turn."""
+@cache
+def _idle_devices(count: int) -> queue.SimpleQueue[Any]:
+    devices: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for device in core_devices(count):
+        devices.put(device)
+    return devices
+
+
+@lru_cache(128)
+def _program(network: Network, kernels: Kernels, canvas: tuple[int, ...], count: int) -> Program:
+    like = network.abstract_params, jax.ShapeDtypeStruct(canvas, np.float32), np.zeros(2, np.int32), _NO_STEERING
+    return Program(partial(network_output, network, kernels), core_devices(count), *like)
+
+
+class Worker:
+    """A network with its weights. Any thread may give it a tile, which waits for an idle device."""
 
     def __init__(self, network: Network, params: Params) -> None:
-        self.count = min(cores(), _MAX_WORKERS) if cpu_alone() else 1
-        self._network, self._turns = network, itertools.count()
-        with jax.ensure_compile_time_eval():
-            self._params = jax.device_put({name: np.asarray(value, np.float32) for name, value in params.items()})
-        self._params_on = cache(partial(jax.device_put, jax.device_get(self._params)))
+        self.network, self.params = network, {name: np.asarray(value, np.float32) for name, value in params.items()}
+        self._params_on = cache(partial(jax.device_put, self.params))
+        self._halo_is_sure = not network.architecture.startswith(USER)
 
-    def untiled(self, images: jax.Array) -> jax.Array:
-        """The pure function of a batch. An output that has overflowed is NaN."""
-        return _jitted(self._network, _kernels(), self._params, images)
+    def check_halo(self) -> None:
+        """Before a user's network first runs on tiles, refuse it if they would show seams."""
+        if not self._halo_is_sure:
+            require_true_halo(self.network, self.params)
+            self._halo_is_sure = True
 
-    def start(self, canvas: np.ndarray, extent: np.ndarray, *, alone: bool) -> jax.Array:
-        """Set the next worker going on a tile, or all the cores if the tile is `alone`. Reading the result waits."""
+    def __call__(self, canvas: np.ndarray, extent: np.ndarray, steering: Any, *, alone: bool) -> Any:
+        """The network's output as NumPy arrays. A tile that is `alone` gets all the cores."""
+        steering = _NO_STEERING if steering is None else np.asarray(steering, np.float32)
         if not cpu_alone():
-            return _jitted(self._network, _kernels(), self._params, canvas, extent)
-        devices = core_devices(1 if alone else self.count)
-        device = devices[next(self._turns) % len(devices)]
+            return jax.device_get(
+                _jitted(self.network, inference_kernels(), self._params_on(), canvas, extent, steering)
+            )
+        count = 1 if alone else worker_count()
         # Winograd's strips are too small for more than two cores to share.
-        winograd = canvas[..., 0].size > _SMALL_TILE and cores() < 3 * len(devices)
-        program = _program(self._network, _kernels(winograd=winograd), canvas.shape, devices)
-        return program(device, self._params_on(device), canvas, extent)
+        winograd = canvas[..., 0].size > _SMALL_TILE and cores() < 3 * count
+        with _setting_up:
+            program = _program(self.network, inference_kernels(winograd=winograd), canvas.shape, count)
+            idle = _idle_devices(count)
+        device = idle.get()
+        try:
+            return jax.device_get(program(device, self._params_on(device), canvas, extent, steering))
+        finally:
+            idle.put(device)

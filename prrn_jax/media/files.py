@@ -53,6 +53,11 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_FORMATS
 
 
+def is_video(path: Path) -> bool:
+    """Whether a file's suffix is a video's."""
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
 def list_images(folder: Path, *, skip: Collection[Path] = ()) -> list[Path]:
     """The pictures below `folder`; there is at least one."""
     images = [path for path in walk(folder, skip=skip) if is_image(path)]

@@ -1,7 +1,7 @@
 """Passing a video's frames through a function, and keeping everything else."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,23 @@ def _display_matrix(frame: Any) -> list[int] | None:
     return None if data is None else np.frombuffer(bytes(data), np.int32).tolist()
 
 
+def _orientation(frame: Any) -> int:
+    display = _display_matrix(frame)
+    return _ORIENTATIONS.get(tuple(np.sign(display)[[0, 1, 3, 4]]), 1) if display else 1
+
+
+def read_frames(path: Path) -> Iterator[np.ndarray]:
+    """A video's frames as upright 8-bit RGB."""
+    try:
+        with av.open(str(path.absolute())) as container:
+            stream: Any = container.streams.best("video")
+            for frame in container.decode(stream) if stream else ():
+                rgb = frame.to_ndarray(format="rgb24", interpolation=_EXACT)
+                yield np.ascontiguousarray(upright(rgb, _orientation(frame)))
+    except av.FFmpegError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}.") from error
+
+
 class _Encoder:
     """The output's video stream, set up from the input's first frame."""
 
@@ -48,8 +65,7 @@ class _Encoder:
         self._tags = {name: getattr(first, name) for name in _COLOUR_TAGS}
         if first.format.is_rgb or first.format.has_palette:
             self._tags |= {"colorspace": 1, "color_range": ColorRange.MPEG}
-        display = _display_matrix(first)
-        self._orientation = _ORIENTATIONS.get(tuple(np.sign(display)[[0, 1, 3, 4]]), 1) if display else 1
+        self._orientation = _orientation(first)
         self._durations: dict[int, int] = {}
         self._next_pts = 0
 
@@ -73,7 +89,7 @@ class _Encoder:
             setattr(stream.codec_context, name, value)
         if source.sample_aspect_ratio:
             stream.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
-        if display:
+        if display := _display_matrix(first):
             stream.set_display_matrix(display)
 
     def _processed(self, frame: Any) -> np.ndarray:

@@ -7,12 +7,16 @@ from typing import Any
 
 from prrn_jax.errors import UserError
 from prrn_jax.model.atmosphere import Atmosphere
+from prrn_jax.model.drops import DropNet
+from prrn_jax.model.judge import Judge
 from prrn_jax.model.network import Network
 from prrn_jax.model.prrn import PRRN
 from prrn_jax.model.user_network import user_network
 
 ARCHITECTURES: dict[str, Any] = {
     "prrn": PRRN,
+    "drops": DropNet,
+    "judge": Judge,
     "atmosphere": Atmosphere,
 }
 

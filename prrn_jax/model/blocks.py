@@ -12,6 +12,7 @@ from prrn_jax.model.attention import WindowAttention
 from prrn_jax.model.conv import Conv, Features, Inside
 from prrn_jax.model.kernels import Tunable, kept
 from prrn_jax.model.shape import MIAM_BRANCHES, ModelShape
+from prrn_jax.model.steering import STEERING_SIZE, Steering
 
 Codes = Float[Array, "b branches c"]
 _EPSILON = 1e-5
@@ -74,13 +75,19 @@ class BasicBlock(Tunable):
         )
         gains = [1.4] * (shape.convs - 1) + [0.3]
         self.convs = nnx.List(Conv(width, width, 3, gain=gain, rng=rng) for gain in gains)
+        self.steer = Conv(STEERING_SIZE, 2 * width, 1, gain=0.0, rng=rng) if shape.steered else None
 
-    def __call__(self, x: Features, inside: Inside) -> Features:
+    def __call__(self, x: Features, inside: Inside, steering: Steering) -> Features:
         """Features of the same shape."""
         y, apply = x, nnx.remat(SwinLayer.__call__) if self.kernels.remat else SwinLayer.__call__
         for layer in self.layers:
             y = apply(layer, y, inside)
-        return x + _in_series(self.convs, y, inside)
+        first, *others = self.convs
+        y = first(y, inside)
+        if self.steer is not None:
+            gain, offset = jnp.split(self.steer(steering[:, None, None].astype(y.dtype)), 2, axis=-1)
+            y = y * (1 + gain) + offset
+        return x + (_in_series(others, jax.nn.relu(y), inside) if others else y)
 
 
 class MIAM(nnx.Module):

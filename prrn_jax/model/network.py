@@ -8,6 +8,8 @@ that shape, or images and codes of shape (b, c) or (b, branches, c) for the stud
 - `frames`: how many frames it takes; 1 is a photo.
 - `floats_per_pixel`: what a forward pass holds at its peak, which sets the size of the tiles.
 - `takes_extent`: the call takes `extent=`, the rows and columns of a larger canvas that are the picture.
+- `takes_steering`: the call takes `steering=`, what is known of the photo's rain (`steering.py`), or None.
+- `stride`: it gives a map with a value for each square of so many pixels, in the place of images.
 - `from_settings(settings, seed)`, a class method, builds a module that has settings. `check_size(settings, arrays,
   numbers)` refuses settings that need more than a weights file holds, before they are built.
 """
@@ -33,7 +35,7 @@ class Output(NamedTuple):
     codes: jax.Array | None  # (b, branches, c)
 
 
-Forward = Callable[[jax.Array], Output]
+Forward = Callable[..., Output]  # of images, and perhaps `steering=`
 
 
 def _is_stored(path: Any, node: Any) -> bool:
@@ -64,6 +66,8 @@ class Network:
         self.frames: int = getattr(module, "frames", 1)
         self.floats_per_pixel: float = getattr(module, "floats_per_pixel", 400)
         self.takes_extent: bool = getattr(module, "takes_extent", False)
+        self.takes_steering: bool = getattr(module, "takes_steering", False)
+        self.stride: int = getattr(module, "stride", 1) if isinstance(module, Tunable) else 1
         self.tunable = isinstance(module, Tunable)  # in its precision and rematerialisation
         split: Any = nnx.split(module, _is_stored, nnx.RngState, ...)
         self._graph, stored, self._random, self._constants = split
@@ -95,13 +99,14 @@ class Network:
             module.train()
         return module
 
-    def run(self, module: Any, images: jax.Array, extent: jax.Array | None = None) -> Output:
+    def run(self, module: Any, images: jax.Array, extent: Any = None, steering: Any = None) -> Output:
         """A bound module's output for images of any size."""
         _, height, width, _ = images.shape
         below, right = -height % self.grid, -width % self.grid
         if below != 0 or right != 0:
             images = jnp.pad(images, ((0, 0), (0, below), (0, right), (0, 0)), "edge")
-        result = module(images, extent=extent) if self.takes_extent else module(images)
+        options = {"extent": extent} if self.takes_extent else {}
+        result = module(images, **options, **({"steering": steering} if self.takes_steering else {}))
         output, codes = result if isinstance(result, tuple | list) else (result, None)
         if below != 0 or right != 0:
             output = output[:, :height, :width]
@@ -110,10 +115,10 @@ class Network:
         return Output(output.astype(jnp.float32), codes)
 
     def __call__(
-        self, params: Params, images: jax.Array, *, kernels: Kernels = PLAIN, extent: jax.Array | None = None
+        self, params: Params, images: jax.Array, *, kernels: Kernels = PLAIN, extent: Any = None, steering: Any = None
     ) -> Output:
         """The pure function, in evaluation mode."""
-        return self.run(self.bind(params, kernels), images, extent)
+        return self.run(self.bind(params, kernels), images, extent, steering)
 
     def statistics_of(self, module: Any) -> Params:
         """The running statistics, such as a batch norm's, as a bound module's calls have left them."""

@@ -26,6 +26,7 @@ class ModelShape:
     miam_width: int = 64  # channels of a branch
     residual: bool = False  # add the input to the output
     detail_gain: float = 0.0  # how much the stem amplifies fine detail, where faint rain lies
+    steered: bool = False  # each block is told the direction and size of the photo's rain
 
     def __post_init__(self) -> None:
         count = len(self.widths)

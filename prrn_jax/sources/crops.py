@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from prrn_jax.degrade import Scene
-from prrn_jax.media.pixels import to_float
+from prrn_jax.media.pixels import from_float, to_float
 
 
 def crop_together(pictures: Sequence[np.ndarray], size: int, rng: np.random.Generator, *, turns: bool) -> np.ndarray:
@@ -37,6 +37,19 @@ def _recolouring(rng: np.random.Generator) -> np.ndarray:
     gain, lift = (rng.uniform(0.7, 1.3), rng.uniform(-0.12, 0.04)) if rng.random() < 0.5 else (1.0, 0.0)
     gain, lift = (-gain, 1 - lift) if rng.random() < 0.08 else (gain, lift)
     return np.hstack([gain * mix, np.full((3, 1), lift)])
+
+
+def varied_crop(
+    parts: Sequence[np.ndarray], span: int, size: int, rng: np.random.Generator, *, any_way_up: bool = False
+) -> np.ndarray:
+    """Squares of `span` pixels from 8-bit pictures, all scaled to `size`, flipped, tinted and exposed alike."""
+    crops = crop_together(parts, span, rng, turns=any_way_up and rng.random() < 0.3)
+    method = cv2.INTER_AREA if span > size else cv2.INTER_CUBIC
+    levels = np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, 0.2)) * np.exp(rng.normal(0, 0.07, 3))
+    curves = from_float(levels * rng.uniform(0.8, 1.15))[None]
+    channels = rng.permutation(3) if rng.random() < 0.3 else np.arange(3)
+    scaled = (cv2.resize(np.ascontiguousarray(crop), (size, size), interpolation=method) for crop in crops)
+    return np.stack([cv2.LUT(crop, curves)[..., channels] for crop in scaled])
 
 
 def _add_lamps(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import grain
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from prrn_jax.sources.source import Source
+from prrn_jax.sources.source import Rain, Source
 from prrn_jax.threads import map_ahead, thread_count
 
 
@@ -22,6 +23,7 @@ class Batch(NamedTuple):
     real: Any = None
     weight: Any = None  # of each crop, if some only fill the batch up
     seed: Any = None  # of each crop, for a network's dropout
+    rain: Any = None  # each crop's kind of `Rain`
 
 
 class Loaded(NamedTuple):
@@ -50,6 +52,7 @@ class Feed:
     reuse: int = 1  # steps for which a slot of the batch keeps its record, to save decoding
     real: Source | None = None  # unpaired, beside each slot
     total_slots: int = 0  # if above `batch_size`, the further slots count for nothing
+    rains: Sequence[Rain] = ()  # of each source; by default streaks
 
     def _order(self) -> Any:
         """The (source, record) at each place. The sources take turns as evenly as their shares allow."""
@@ -116,6 +119,7 @@ class Feed:
         def finish_slot(slot: Loaded) -> Batch:
             ways = [lambda n=n, source=source: source.finish(slot.cuts[n]) for n, source in enumerate(self.sources)]
             rainy, target = jax.lax.switch(slot.choice, ways)
-            return Batch(rainy, target, self.real and self.real.finish(slot.real)[0], slot.weight, slot.seed)
+            rain = jnp.array(self.rains or [Rain.STREAKS] * len(self.sources), jnp.int32)[slot.choice]
+            return Batch(rainy, target, self.real and self.real.finish(slot.real)[0], slot.weight, slot.seed, rain)
 
         return jax.lax.map(finish_slot, loaded) if one_by_one else jax.vmap(finish_slot)(loaded)

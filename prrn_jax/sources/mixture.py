@@ -47,13 +47,13 @@ def open_feeds(
     real = open_real_rain(catalogue, trained_on=with_real) if data.real_dir else None
     if resumed and catalogue.data_sets != list(resumed):
         catalogue.refuse_other_photos()
-    names, train, validation, shares = zip(*supplies, strict=True)
+    names, train, validation, shares, rains = zip(*supplies, strict=True)
     if len(supplies) > 1:
         parts = (f"{share / sum(shares):.0%} {name}" for name, share in zip(names, shares, strict=True))
         log.info("The batches are %s.", ", ".join(parts))
     return Feeds(
-        Feed(train, shares, batch_size, seed, data.reuse, real if with_real else None),
-        Feed(validation, shares, _VALIDATION_BATCH, seed=0),
+        Feed(train, shares, batch_size, seed, data.reuse, real if with_real else None, rains=rains),
+        Feed(validation, shares, _VALIDATION_BATCH, seed=0, rains=rains),
         catalogue.data_sets,
         tuple(catalogue.fingerprints),
     )

@@ -11,12 +11,23 @@ import numpy as np
 
 from prrn_jax.datasets import CleanPhotos, MpRain
 from prrn_jax.datasets.mp_rain import PAIR_SIDE
-from prrn_jax.degrade import Recipe, Scene, draw, render
+from prrn_jax.degrade import Recipe, Sample, Scene, draw, render
 from prrn_jax.sources.crops import crop_scene
 from prrn_jax.sources.source import Catalogue, Supply
 from prrn_jax.sources.stored import stored_pairs
 
 MARGIN = 8  # pixels rendered around a crop, so that blur and JPEG see what they would in a whole photo
+SPLITS = ("train", "test")
+Photos = dict[str, Sequence[Any]]  # each split's records with `clean` and `depth`
+
+
+def as_stored(sample: Sample, target: str) -> tuple[jax.Array, jax.Array]:
+    """A sample's rainy picture and its `target` field, without the margin and rounded to 8 bits as in a file."""
+    rainy, dry = (
+        jnp.round(picture[MARGIN:-MARGIN, MARGIN:-MARGIN] * 255) / 255
+        for picture in (sample.rainy, getattr(sample, target))
+    )
+    return rainy, dry
 
 
 @dataclass(frozen=True)
@@ -34,20 +45,21 @@ class FreshRain:
         return scene, rng.integers(2**32, size=2, dtype=np.uint32)
 
     def finish(self, cut: tuple[Scene, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        """Render the rain, and round to 8 bits as a file would."""
+        """Render the rain."""
         scene, key = cut
-        sample = render(scene, draw(key, self.recipe))
-        rainy, target = (
-            jnp.round(picture[MARGIN:-MARGIN, MARGIN:-MARGIN] * 255) / 255
-            for picture in (sample.rainy, getattr(sample, self.target))
-        )
-        return rainy, target
+        return as_stored(render(scene, draw(key, self.recipe)), self.target)
 
 
 def photo_settings(folder: str, catalogue: Catalogue) -> dict[str, Any]:
     """The arguments of the builders that read clean photos."""
     settings = {name: getattr(catalogue.data, name) for name in ("scenes", "depth_model", "max_side")}
     return {"clean_dir": folder, **settings, **catalogue.cache}
+
+
+def clean_photos(folder: str, catalogue: Catalogue) -> Photos:
+    """The photos in `folder`, and the built-in scenes beside them."""
+    builder = catalogue.take(CleanPhotos(**photo_settings(folder, catalogue)))
+    return {split: builder.records(split, ("clean", "depth")) for split in SPLITS}
 
 
 def _mp_rain(folder: str, catalogue: Catalogue) -> MpRain:
@@ -68,9 +80,6 @@ def open_clean_photos(folder: str, catalogue: Catalogue) -> list[Supply]:
     data = catalogue.data
     if not data.fresh:
         return [stored_pairs(catalogue.take(_mp_rain(folder, catalogue)), data.target, data)]
-    builder = catalogue.take(CleanPhotos(**photo_settings(folder, catalogue)))
-    train, validation = (
-        FreshRain(builder.records(split, ("clean", "depth")), catalogue.recipe, data.target, data.crop)
-        for split in ("train", "test")
-    )
+    photos = clean_photos(folder, catalogue)
+    train, validation = (FreshRain(photos[split], catalogue.recipe, data.target, data.crop) for split in SPLITS)
     return [Supply("fresh rain", train, validation)]

@@ -6,6 +6,7 @@ A kind of source is a function from a folder and a `Catalogue` to its `Supply`s,
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -32,6 +33,15 @@ class Source(Protocol):
         """On the device, under `jit`: the input and the target, as float32 (crop, crop, 3) in [0, 1]."""
 
 
+class Rain(IntEnum):
+    """What a source's input has that its target lacks. The judge learns from this."""
+
+    STREAKS = 0
+    LIFTED = 1  # streaks, of which the target may keep some
+    DROPS = 2
+    UNPAIRED = 3  # real rain, and the target is only the input again
+
+
 class Supply(NamedTuple):
     """A source to train on, and its held-out twin."""
 
@@ -39,6 +49,7 @@ class Supply(NamedTuple):
     train: Source
     validation: Source
     share: float = 1.0  # of its kind's
+    rain: Rain = Rain.STREAKS
 
 
 @dataclass
@@ -65,6 +76,8 @@ class Catalogue:
 
     def take(self, builder: Any, *, trained_on: bool = True) -> Any:
         """Build a data set if need be, note it, and return its builder."""
+        if builder.info.full_name in self.data_sets:  # by another source
+            return builder
         self.data_sets.append(str(builder.info.full_name))
         if self.resumed and self.data_sets[-1] not in self.resumed:
             self.refuse_other_photos()

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from prrn_jax.datasets import REAL_BUILDERS
+from prrn_jax.datasets import REAL_BUILDERS, RealRain
 from prrn_jax.sources.crops import crop_together
 from prrn_jax.sources.settings import Data
-from prrn_jax.sources.source import Catalogue, Supply
+from prrn_jax.sources.source import Catalogue, Rain, Supply
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,14 @@ def stored_pairs(builder: Any, target: str, data: Data, share: float = 1.0) -> S
     fields = ("rainy", target)
     train = Stored(builder.records("train", fields), fields, data.crop, data.turns)
     return Supply(builder.name, train, Stored(builder.records("test", fields), fields, data.crop), share)
+
+
+def open_rainy_photos(folder: str, catalogue: Catalogue) -> list[Supply]:
+    """Real rainy photos with no ground truth, from which only the judge can learn. Every tenth is held out."""
+    builder = catalogue.take(RealRain(folder=folder, **catalogue.cache))
+    parts = ("train[10%:]", "train[:10%]") if builder.info.splits["train"].num_examples >= 10 else ("train", "train")
+    train, validation = (Stored(builder.records(part, ["rainy"]), ("rainy",), catalogue.data.crop) for part in parts)
+    return [Supply("real rainy photos", train, validation, rain=Rain.UNPAIRED)]
 
 
 def open_real_rain(catalogue: Catalogue, *, trained_on: bool) -> Stored:

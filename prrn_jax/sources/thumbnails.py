@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from prrn_jax.datasets import CleanPhotos
 from prrn_jax.degrade import Scene
 from prrn_jax.degrade.chance import dice_for
 from prrn_jax.degrade.haze import draw_haze
@@ -19,7 +18,7 @@ from prrn_jax.degrade.recipe import HazeRecipe
 from prrn_jax.media import depth as depth_maps
 from prrn_jax.media.images import shrink
 from prrn_jax.media.pixels import to_float
-from prrn_jax.sources.rendered import photo_settings
+from prrn_jax.sources.rendered import clean_photos
 from prrn_jax.sources.source import Catalogue, Supply
 
 CLEAR_SHARE = 0.3  # of the samples are left as they are, so that clear photos change little
@@ -80,9 +79,9 @@ class HazyThumbnails:
 
 def open_thumbnails(folder: str, catalogue: Catalogue) -> list[Supply]:
     """Thumbnails of the photos in `folder`, with the crop's side."""
-    builder, side = catalogue.take(CleanPhotos(**photo_settings(folder, catalogue))), catalogue.data.crop
+    side = catalogue.data.crop
     train, validation = (
-        HazyThumbnails(_SmallPhotos(builder.records(split, ("clean", "depth")), 2 * side), catalogue.recipe.haze, side)
-        for split in ("train", "test")
+        HazyThumbnails(_SmallPhotos(photos, 2 * side), catalogue.recipe.haze, side)
+        for photos in clean_photos(folder, catalogue).values()
     )
     return [Supply("hazy thumbnails", train, validation)]

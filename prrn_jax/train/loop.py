@@ -164,10 +164,11 @@ def train(config: Config, workdir: Path) -> int:
             resumed=run_folder.data_sets(workdir) if resuming else (),
         )
         inherited = parent.parts.get(learner.objective.part)
-        state = learner.initial_state(inherited.params if inherited else learner.network.init(config.seed))
+        # Weights that had no steering get theirs fresh, and it changes nothing at first.
+        state = learner.initial_state(learner.network.init(config.seed) | (inherited.params if inherited else {}))
         recorder = None
         if first_host:
-            validator = Validator(feeds.validation, learner.network)
+            validator = Validator(feeds.validation, learner.network, learner.objective)
             weights_with = partial(_trained_weights, config, learner, parent, feeds.fingerprints)
             recorder = stack.enter_context(closing(Recorder(learner.train, workdir, validator, weights_with, state)))
             state = recorder.start

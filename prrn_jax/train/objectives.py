@@ -7,11 +7,16 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
+from prrn_jax.metrics.fidelity import psnr, ssim
+from prrn_jax.metrics.scores import PSNR_CAP
+from prrn_jax.model.judge import CELL
 from prrn_jax.model.network import Forward
+from prrn_jax.model.steering import rough_steering
 from prrn_jax.sources.feed import Batch
 from prrn_jax.train import losses
 from prrn_jax.train.config import Config, Loss
-from prrn_jax.weights import ATMOSPHERE, STREAKS
+from prrn_jax.train.judging import cases_of, judge_losses
+from prrn_jax.weights import ATMOSPHERE, DROPS, JUDGE, STREAKS
 
 Metrics = dict[str, jax.Array]
 Overall = Callable[[jax.Array], jax.Array]
@@ -43,6 +48,15 @@ class Objective:
         """`loss` and what else is logged. `overall` takes these crops' statistics to those of the whole batch."""
         raise NotImplementedError
 
+    def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:
+        """Pictures of the outputs, and their scores in RGB."""
+        output = jnp.clip(forward(batch.input).images, 0, 1)
+        return output, {
+            "val_psnr": jnp.minimum(psnr(output, batch.target), PSNR_CAP),
+            "val_ssim": ssim(output, batch.target),
+            "val_input_psnr": jnp.minimum(psnr(batch.input, batch.target), PSNR_CAP),
+        }
+
 
 class Teacher(Objective):
     """Stage 1 (eq. 8)."""
@@ -54,7 +68,8 @@ class Teacher(Objective):
 
     def metrics(self, forward: Forward, batch: Batch, overall: Overall) -> Metrics:
         """The reconstruction loss."""
-        return {"loss": self._reconstruction(forward(batch.input).images, batch)}
+        steering = None if batch.seed is None else rough_steering((batch.input - batch.target).mean(-1), batch.seed)
+        return {"loss": self._reconstruction(forward(batch.input, steering=steering).images, batch)}
 
 
 class Student(Teacher):
@@ -105,7 +120,39 @@ class Dehazing(Objective):
         return {"loss": losses.log_error(output, batch.target, self.settings.log_mse_floor, batch.weight)}
 
 
-OBJECTIVES: dict[str, type[Objective]] = {"teacher": Teacher, "student": Student, "atmosphere": Dehazing}
+class Drying(Teacher):
+    """The drop network's, which is the teacher's loss."""
+
+    part = DROPS
+
+
+class Judging(Objective):
+    """The judge's."""
+
+    part = JUDGE
+
+    def metrics(self, forward: Forward, batch: Batch, overall: Overall) -> Metrics:
+        """The loss, its terms, and the share of wrong verdicts."""
+        cases = cases_of(batch)
+        terms = judge_losses(forward(cases.pictures), cases)
+        return {"loss": terms["verdicts"] + 3 * terms["cells"] + 0.5 * terms["traits"], **terms}
+
+    def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:
+        """The inputs, red where streaks are suspected and blue for drops; and the loss's terms."""
+        cases, count = cases_of(batch), len(batch.input)
+        output = forward(cases.pictures)
+        chances = jax.nn.sigmoid(output.images[:count, ..., :2]).repeat(CELL, 1).repeat(CELL, 2)
+        marked = 0.6 * cases.pictures[:count] + 0.4 * chances @ jnp.array([[1.0, 0, 0], [0, 0, 1.0]])
+        return marked, {f"val_{name}": value for name, value in judge_losses(output, cases).items()}
+
+
+OBJECTIVES: dict[str, type[Objective]] = {
+    "teacher": Teacher,
+    "student": Student,
+    "drops": Drying,
+    "judge": Judging,
+    "atmosphere": Dehazing,
+}
 
 
 def objective_of(config: Config) -> Objective:

@@ -12,11 +12,12 @@ from typing import Any
 
 from prrn_jax.degrade import RECIPES
 from prrn_jax.errors import UserError
+from prrn_jax.model.judge import CELL
 from prrn_jax.records import flatten
 from prrn_jax.train.config import Config
 from prrn_jax.train.fields import as_fields, check_field, from_fields
 from prrn_jax.train.objectives import OBJECTIVES, objective_of
-from prrn_jax.weights import ATMOSPHERE, Part, load_weights
+from prrn_jax.weights import ATMOSPHERE, JUDGE, Part, load_weights
 
 log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parents[1]
@@ -84,7 +85,7 @@ def _inherited(part: Part, source: str, given: Mapping[str, Any]) -> dict[str, A
     if "recipe" in part.trained_on and "data.recipe" not in given:
         rain = flatten(part.trained_on["recipe"], "rain.")
         inherited |= rain
-        if same := [name for name in RECIPES if _rain_of(name) == rain]:
+        if same := [name for name in RECIPES if _rain_of(name).items() >= rain.items()]:
             inherited["data.recipe"] = same[0]
     return inherited
 
@@ -102,8 +103,12 @@ def _check(config: Config) -> None:
         raise UserError("A student needs real rainy photos. Add --config.data.real_dir=<their folder>.")
     if not second_stage and config.data.real_dir:
         raise UserError("Only a student uses data.real_dir. Use configs/student.py, or add --config.stage=student.")
-    if config.data.rehearsal and not fields["data.pairs_dir"]:
-        raise UserError("Fine-tuning needs your pairs. Add --config.data.pairs_dir=<their folder>.")
+    if config.data.rehearsal and not (fields["data.pairs_dir"] or fields["data.clips_dir"]):
+        raise UserError("Fine-tuning needs your pairs or clips. Add --config.data.pairs_dir or data.clips_dir.")
+    if fields["data.rainy_dir"] and objective_of(config).part != JUDGE:
+        raise UserError("Only configs/judge.py takes data.rainy_dir. A student takes its rain as data.real_dir.")
+    if objective_of(config).part == JUDGE and config.data.crop % CELL:
+        raise UserError(f"The judge's data.crop must be a multiple of {CELL}, not {config.data.crop}.")
     if (objective_of(config).part == ATMOSPHERE) != bool(fields["data.thumbnails_dir"]):
         raise UserError("configs/atmosphere.py, and no other, takes its photos as --config.data.thumbnails_dir.")
     if config.hosts.count > 1 and not (config.hosts.coordinator or config.hosts.auto):

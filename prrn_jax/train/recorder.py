@@ -43,8 +43,11 @@ class Recorder:
     def _validate(self, step: int, state: State) -> dict[str, float]:
         scores, sheet = self._validator(state.average or state.params)
         self._journal.sheet(step, sheet)
-        message = "Step %d: validation PSNR %.2f dB (input %.2f), SSIM %.4f."
-        log.info(message, step, scores["val_psnr"], scores["val_input_psnr"], scores["val_ssim"])
+        if "val_psnr" in scores:
+            told = "PSNR {val_psnr:.2f} dB (input {val_input_psnr:.2f}), SSIM {val_ssim:.4f}".format(**scores)
+        else:
+            told = ", ".join(f"{name.removeprefix('val_')} {value:.4f}" for name, value in scores.items())
+        log.info("Step %d: validation %s.", step, told)
         return scores
 
     def after(self, step: int, metrics: dict[str, float], state: State | None, *, stopping: bool) -> None:

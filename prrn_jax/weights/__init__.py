@@ -1,6 +1,17 @@
 """Trained models, and their file."""
 
 from prrn_jax.weights.file import FILE_NAME, load_weights, locate, save_weights
-from prrn_jax.weights.parts import ATMOSPHERE, STREAKS, Part, Weights
+from prrn_jax.weights.parts import ATMOSPHERE, DROPS, JUDGE, STREAKS, Part, Weights
 
-__all__ = ["ATMOSPHERE", "FILE_NAME", "STREAKS", "Part", "Weights", "load_weights", "locate", "save_weights"]
+__all__ = [
+    "ATMOSPHERE",
+    "DROPS",
+    "FILE_NAME",
+    "JUDGE",
+    "STREAKS",
+    "Part",
+    "Weights",
+    "load_weights",
+    "locate",
+    "save_weights",
+]

@@ -204,7 +204,7 @@ def test_the_shipped_weights_remove_rain_and_leave_dry_photos():
 
     from prrn_jax.metrics.scores import psnr
 
-    assert SHIPPED.stat().st_size < 5e6
+    assert SHIPPED.stat().st_size < 12e6
     assert "atmosphere" in load_weights().parts
     # Rain from a generator that the weights never saw.
     clean, rain, rng = data.chelsea()[:256, 100:356], np.zeros((320, 320)), np.random.default_rng(0)

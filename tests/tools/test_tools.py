@@ -5,7 +5,20 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from helpers import MINI, QUICK, ROOT, finish, flags, photo, prrn_of, random_params, save_photos, start
+from helpers import (
+    MINI,
+    QUICK,
+    ROOT,
+    finish,
+    flags,
+    photo,
+    prrn_of,
+    rainy_clip,
+    random_params,
+    save_clip,
+    save_photos,
+    start,
+)
 
 from prrn_jax.model import shape
 from prrn_jax.sources.feed import Batch
@@ -15,23 +28,6 @@ from prrn_jax.train.step import AXIS, Learner
 from prrn_jax.weights import load_weights
 
 sys.path.insert(0, str(ROOT / "tools"))
-import real_video
-
-
-def test_the_video_measure_sees_how_much_rain_went():
-    ground, rng, frames, clean = photo(0, 96, 160) // 8 + 80, np.random.default_rng(0), [], {}
-    for index in range(9):
-        frame = ground[:, index : index + 128].copy()  # a slow pan
-        for y, x in rng.integers(10, 80, (5, 2)):
-            frame[y : y + 12, x] += 40
-        frames.append(frame)
-        clean[frame.tobytes()] = ground[:, index : index + 128]
-    for share in (0, 0.5, 1):
-        result = real_video.measure(frames, lambda x, share=share: (1 - share) * x + share * clean[x.tobytes()])
-        assert result["rain_removed"] == pytest.approx(share, abs=0.05)
-        assert result["dry_psnr"] > 60
-        assert result["darkening"] < 0.05
-    assert real_video.measure(frames, lambda x: x + 2)["dry_psnr"] == pytest.approx(20 * np.log10(255 / 2), abs=0.01)
 
 
 @pytest.mark.slow
@@ -76,27 +72,23 @@ def test_the_torch_twin_takes_the_same_step():
 
 
 @pytest.mark.slow
-def test_the_release_tool_trains_both_stages_and_the_atmosphere(photos, real_photos, tmp_path):
-    steps = ["--teacher-steps=3", "--student-steps=2", "--atmosphere-steps=20"]
+def test_the_release_tool_trains_every_part_and_the_scorecard_measures_them(photos, real_photos, tmp_path):
+    save_clip(tmp_path / "data/clips/rainy_test/one", rainy_clip()[0])
+    save_photos(tmp_path / "data/rain_free", ["1.png"])
+    steps = [f"--{stage}-steps=3" for stage in ("streaks", "drops", "judge", "atmosphere")]
     settings = flags(QUICK | {"model.miam_level": 0, "data.scenes": 2})
-    output = tmp_path / "w.safetensors"
+    output, folders = tmp_path / "w.safetensors", ["--real-dir", real_photos, "--clips-dir", tmp_path / "data/clips"]
     finish(
-        start(
-            ROOT / "tools/train_release.py",
-            photos,
-            "--real-dir",
-            real_photos,
-            "--workdir",
-            tmp_path,
-            "-o",
-            output,
-            *steps,
-            *settings,
-        )
+        start(ROOT / "tools/train_release.py", photos, *folders, "--workdir", tmp_path, "-o", output, *steps, *settings)
     )
     weights = load_weights(output)
     assert np.abs(weights.parts["atmosphere"].params["thickness.kernel"]).max() > 0
-    np.testing.assert_equal(weights.parts["streaks"].params, load_weights(tmp_path / "student").parts["streaks"].params)
+    assert len(list(tmp_path.glob("photos/hard/*.png"))) == 2
+    for part in ("streaks", "drops", "judge"):
+        np.testing.assert_equal(weights.parts[part].params, load_weights(tmp_path / part).parts[part].params)
+    printed = finish(start(ROOT / "tools/scorecard.py", tmp_path / "data", "--weights", output))
+    assert "clips/rainy_test: " in printed
+    assert "rain_free: " in printed
     again = start(ROOT / "tools/train_release.py", photos, "--real-dir", real_photos, "-o", output)
     assert "--overwrite" in finish(again, 1)
 

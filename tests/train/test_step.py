@@ -141,6 +141,7 @@ def test_devices_and_micro_batches_agree(monkeypatch, parallel, count, execution
         np.testing.assert_allclose(params[name] - after, grads[name], atol=1e-4 * np.abs(grads[name]).max() + 2e-5)
 
 
+@pytest.mark.slow
 def test_soap_shared_among_cores_is_soap():
     train = Train(batch_size=8, steps=100, optimizer="soap", average=0.9, weight_decay=0.1, devices=2)
     config, states = replace(STUDENT, train=train), []

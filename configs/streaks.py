@@ -1,0 +1,29 @@
+"""Train the streak network as the shipped one is: a steered `small` PRRN, on rendered and on lifted rain.
+
+python run.py --config=configs/streaks.py --config.data.clean_dir=photos --config.data.clips_dir=lifted
+"""
+
+from ml_collections import ConfigDict
+
+from prrn_jax.train.presets import preset
+
+
+def get_config() -> ConfigDict:
+    """The `small` teacher, with a loss under which faint rain counts."""
+    config = preset("small")
+    config.model.steered = True
+    config.data.recipe = "photo"
+    config.data.clean_share = 0.55
+    config.data.clips_share = 0.45
+    config.loss.log_mse = 0.15
+    config.loss.log_mse_floor = 1e-4
+    config.loss.leftover = 1.5
+    config.loss.rain_weight = 3.0
+    config.train.steps = 100_000
+    config.train.learning_rate = 7e-4
+    config.train.warmup = 100
+    config.train.average = 0.998
+    config.train.log_every = 200
+    config.train.validate_every = 2000
+    config.train.checkpoint_every = 1000
+    return config

@@ -1,0 +1,74 @@
+"""The photo model: which of its networks act on a picture, at which scale, and how much.
+
+It goes from an eighth of the picture's size up to the full size. At each scale the judge looks at what is left, so wide
+streaks go where they look ordinary, and fine ones where they show. `whole.py` and `tiled.py` each carry it out.
+"""
+
+from collections.abc import Collection
+from typing import Any, Protocol
+
+from prrn_jax.model.judge import Verdict
+from prrn_jax.model.steering import steering_for
+from prrn_jax.weights import DROPS, JUDGE, STREAKS
+
+MOST_HALVINGS = 3
+LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
+_DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
+_STREAKS_DOUBT = (-1.5, 0.0)  # the judge's logits, between which a network's change fades in
+_DROPS_DOUBT = (-0.5, 1.0)
+_WIDE = (0.8, 1.0)  # the size from which streaks are wide enough to be removed from a reduced picture
+
+
+class Operations(Protocol):
+    """What the cascade needs done to a picture, however that is held."""
+
+    def area(self, picture: Any) -> Any:
+        """Its pixels."""
+
+    def halvings(self, picture: Any) -> int:
+        """How often to reduce it. Scales below `LEAST_AREA` change nothing."""
+
+    def reduced(self, picture: Any) -> Any:
+        """See `scales.py`."""
+
+    def carried_up(self, fine: Any, before: Any, after: Any) -> Any:
+        """See `scales.py`."""
+
+    def judged(self, picture: Any) -> Verdict:
+        """The judge's verdict on its whole cells."""
+
+    def changed(self, picture: Any, part: str, share: Any, steering: Any = None) -> Any:
+        """With this share of the change that a network makes."""
+
+
+def halvings_for(height: int, width: int) -> int:
+    """How often a picture of this size can be reduced."""
+    areas = (-(-height // 2**n) * -(-width // 2**n) for n in range(1, MOST_HALVINGS + 1))
+    return sum(area >= LEAST_AREA for area in areas)
+
+
+def _rising(value: Any, bounds: tuple[float, float]) -> Any:
+    return ((value - bounds[0]) / (bounds[1] - bounds[0])).clip(0, 1)
+
+
+def derained(picture: Any, do: Operations, parts: Collection[str]) -> Any:
+    """The picture without its rain. Weights that have no judge act on every picture, at its own size."""
+    if JUDGE not in parts:
+        return do.changed(do.changed(picture, DROPS, 1.0) if DROPS in parts else picture, STREAKS, 1.0)
+    scales = [picture]
+    for _ in range(do.halvings(picture)):
+        scales.append(do.reduced(scales[-1]))
+    result = scales[-1]
+    for level, plain in reversed(list(enumerate(scales))):
+        if plain is not scales[-1]:
+            result = do.carried_up(plain, scales[level + 1], result)
+        verdict = do.judged(result)
+        if DROPS in parts:
+            small_enough = level == MOST_HALVINGS or do.area(plain) <= _DROPS_AREA
+            largest_such = level == 0 or do.area(scales[level - 1]) > _DROPS_AREA
+            result = do.changed(result, DROPS, _rising(verdict.drops, _DROPS_DOUBT) * small_enough * largest_such)
+        share = _rising(verdict.streaks, _STREAKS_DOUBT)
+        if level:
+            share = share * _rising(verdict.traits.size, _WIDE) * (do.area(plain) >= LEAST_AREA)
+        result = do.changed(result, STREAKS, share, steering_for(verdict.traits))
+    return result

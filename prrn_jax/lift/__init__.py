@@ -1,0 +1,1 @@
+"""Lifting real rain from video: a streak is in one frame only, so its neighbours show what lay behind it."""

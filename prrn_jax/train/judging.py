@@ -1,0 +1,80 @@
+"""What the judge is taught: each pair gives a wet and a dry picture, and their difference says what rain it is."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from einops import reduce
+
+from prrn_jax.model.judge import CELL, Verdict
+from prrn_jax.model.network import Output
+from prrn_jax.model.steering import Traits, traits_of, visible_pixels
+from prrn_jax.sources.feed import Batch
+from prrn_jax.sources.source import Rain
+
+_CORNER_CHANCE = 0.2
+_FAINT = np.array([1.5 / 255, 4 / 255])  # the change by streaks and by drops at which a cell counts as half wet
+_LEAST_PIXELS = (25, 600)  # of streaks and of drops that must show before a picture counts as wet
+_TRUST_IN_LIFTED = 0.25  # a lifted frame keeps some of its rain
+
+
+class Cases(NamedTuple):
+    """The wet pictures of a batch and then its dry ones, with the truth about streaks and drops, and its weight."""
+
+    pictures: jax.Array
+    wet: jax.Array  # (n, 2)
+    weight: jax.Array  # (n, 2)
+    wet_cells: jax.Array  # (n, rows, columns, 2)
+    cell_weight: jax.Array  # (n,)
+    traits: Traits  # of the wet half
+    trait_weight: jax.Array
+
+
+def _one_corner(seed: jax.Array, side: int) -> jax.Array:
+    """Where the rain stays: mostly everywhere."""
+    chance, y, x, reach = jax.random.uniform(jax.random.key(seed), (4,))
+    rows, columns = jnp.indices((side, side)) / side
+    distance = jnp.hypot(rows - jnp.round(y), columns - jnp.round(x))
+    return jnp.where(chance < _CORNER_CHANCE, jnp.clip((0.3 + 0.35 * reach - distance) * 10, 0, 1), 1)
+
+
+def cases_of(batch: Batch) -> Cases:
+    """The pictures to judge, and the right answers."""
+    drops, unpaired = batch.rain == Rain.DROPS, batch.rain == Rain.UNPAIRED
+    kept = jax.vmap(_one_corner, (0, None))(batch.seed, batch.input.shape[1])
+    change = (batch.input - batch.target) * jnp.where(batch.rain[:, None, None] == Rain.LIFTED, 1, kept)[..., None]
+    rain, kind = change.mean(-1), jnp.stack([~drops, drops], -1).astype(jnp.float32)
+    power = reduce(rain**2, "b (h i) (w j) -> b h w 1", "mean", i=CELL, j=CELL)
+    wet_cells = kind[:, None, None] * power / (power + _FAINT**2)
+
+    shows = unpaired | (visible_pixels(rain) > jnp.where(drops, *_LEAST_PIXELS[::-1]))
+    # A real rainy photo may have drops too, and rain that hardly shows counts neither way.
+    wet_weight = jnp.where(kind > 0, shows[:, None], ~unpaired[:, None]).astype(jnp.float32)
+    trust = jnp.where(batch.rain == Rain.LIFTED, _TRUST_IN_LIFTED, 1.0) * ~unpaired
+    counted = jnp.ones(len(rain)) if batch.weight is None else batch.weight
+    return Cases(
+        pictures=jnp.concatenate([batch.target + change, batch.target]),
+        wet=jnp.concatenate([kind, 0 * kind]),
+        weight=jnp.concatenate([wet_weight, trust[:, None] * jnp.ones(2)]) * jnp.tile(counted, 2)[:, None],
+        wet_cells=jnp.concatenate([wet_cells, 0 * wet_cells]),
+        cell_weight=jnp.concatenate([~unpaired, trust]) * jnp.tile(counted, 2),
+        traits=traits_of(rain),
+        trait_weight=(shows & ~drops & ~unpaired) * counted,
+    )
+
+
+def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
+    """Of the verdicts, of each cell's own suspicion, and of the streaks' traits; and the share of wrong verdicts."""
+    numbers = jnp.asarray(output.codes)[:, 0]
+    verdicts = optax.sigmoid_binary_cross_entropy(numbers[:, :2], cases.wet)
+    cells = optax.sigmoid_binary_cross_entropy(output.images[..., :2], cases.wet_cells).mean((1, 2, 3))
+    found = Verdict.of(numbers[: len(cases.trait_weight)]).traits
+    errors = jnp.abs(found.direction - cases.traits.direction).mean(-1) + jnp.abs(found.size - cases.traits.size)
+    return {
+        "verdicts": (verdicts * cases.weight).mean(),
+        "cells": (cells * cases.cell_weight).mean(),
+        "traits": (errors * cases.trait_weight).mean(),
+        "wrong": (((numbers[:, :2] > 0) != cases.wet) * cases.weight).mean(),
+    }

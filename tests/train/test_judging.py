@@ -1,0 +1,40 @@
+import jax
+import numpy as np
+import pytest
+
+from prrn_jax.model.network import Output
+from prrn_jax.sources.feed import Batch
+from prrn_jax.sources.source import Rain
+from prrn_jax.train.judging import cases_of, judge_losses
+
+
+def batch_of(rains, amount=0.2):
+    target = np.full((len(rains), 64, 64, 3), 0.3, np.float32)
+    rainy = target.copy()
+    rainy[np.array(rains) != Rain.UNPAIRED, :, ::2] += amount
+    return Batch(rainy, target, seed=np.arange(len(rains), dtype=np.uint32), rain=np.array(rains))
+
+
+def test_each_source_teaches_only_what_it_knows():
+    cases = jax.jit(cases_of)(
+        batch_of([Rain.STREAKS, Rain.LIFTED, Rain.DROPS, Rain.UNPAIRED])._replace(seed=np.uint32([0] * 4))
+    )
+    assert cases.wet.tolist() == [[1, 0], [1, 0], [0, 1], [1, 0]] + [[0, 0]] * 4
+    assert cases.weight.tolist() == [[1, 1]] * 3 + [[1, 0], [1, 1], [0.25, 0.25], [1, 1], [0, 0]]
+    assert cases.trait_weight.tolist() == [1, 1, 0, 0]
+
+
+def test_rain_that_does_not_show_counts_neither_way_and_rain_in_a_corner_counts():
+    assert not jax.jit(cases_of)(batch_of([Rain.STREAKS] * 40, 0.005)).weight[:40, 0].any()
+    cases = jax.jit(cases_of)(batch_of([Rain.STREAKS] * 40))
+    covered = (cases.pictures[:40, :, ::2] > 0.31).mean((1, 2, 3))
+    assert 3 <= (covered < 0.4).sum() <= 16
+    assert cases.weight[:40, 0].all()
+
+
+def test_the_right_verdicts_cost_nothing():
+    cases = jax.jit(cases_of)(batch_of([Rain.STREAKS, Rain.DROPS]))
+    numbers = np.hstack([40 * cases.wet - 20, np.zeros((4, 3))])[:, None]
+    right, wrong = (judge_losses(Output(np.zeros((4, 2, 2, 2)), sign * numbers), cases) for sign in (1, -1))
+    assert (right["verdicts"], right["wrong"]) == pytest.approx((0, 0), abs=1e-6)
+    assert wrong["wrong"] == pytest.approx(cases.weight.mean())
