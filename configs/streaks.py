@@ -16,9 +16,9 @@ def get_config() -> ConfigDict:
     config.data.clean_share = 0.55
     config.data.clips_share = 0.45
     config.loss.log_mse = 0.15
-    config.loss.log_mse_floor = 1e-4
-    config.loss.leftover = 1.5
-    config.loss.rain_weight = 3.0
+    config.loss.log_mse_floor = 4e-4
+    config.loss.leftover = 2.0
+    config.loss.rain_weight = 6.0
     config.train.steps = 100_000
     config.train.learning_rate = 7e-4
     config.train.warmup = 100

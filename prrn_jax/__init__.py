@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prrn_jax.augment import add_rain
-    from prrn_jax.infer.derainer import Derainer, derain, load
+    from prrn_jax.infer.derainer import Derainer, derain, derain_frames, load
 
 __version__ = "0.1.0"
-__all__ = ["Derainer", "add_rain", "derain", "load"]
+__all__ = ["Derainer", "add_rain", "derain", "derain_frames", "load"]
 
 
 def __getattr__(name: str) -> Any:

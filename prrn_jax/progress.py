@@ -48,7 +48,7 @@ def bar(label: str, total: int, *, done: int = 0) -> Iterator[Callable[..., None
     with progress.Progress(
         *columns,
         console=console,
-        disable=not console.is_terminal,
+        disable=not (console.is_terminal and total),
         speed_estimate_period=600,
         redirect_stdout=False,
     ) as display:

@@ -2,8 +2,9 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 from prrn_jax.runtime import cores
@@ -32,3 +33,24 @@ def map_ahead(
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def read_ahead(items: Iterable[Item], *, ahead: int = 2) -> Generator[Item, None, None]:
+    """The same items, which a thread of its own draws before they are needed."""
+    waiting, end = iter(items), object()
+    with closing(map_ahead(lambda _: next(waiting, end), itertools.count(), threads=1, ahead=ahead)) as drawn:
+        yield from itertools.takewhile(lambda item: item is not end, drawn)  # type: ignore[misc]
+
+
+def alongside(
+    function: Callable[[Iterator[Item]], Iterable[Result]], items: Iterable[Item]
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, from a function that may read ahead. `itertools.tee` would hold dozens of items."""
+    waiting: deque[Item] = deque()
+
+    def noted() -> Iterator[Item]:
+        for item in items:
+            waiting.append(item)
+            yield item
+
+    return ((waiting.popleft(), result) for result in function(noted()))

@@ -14,9 +14,9 @@ import prrn_jax
 from prrn_jax.cli.main import guarded
 from prrn_jax.cli.options import positive
 from prrn_jax.errors import UserError
-from prrn_jax.media.clips import list_clips
 from prrn_jax.metrics.real_rain import clip_scores
 from prrn_jax.runtime import cache_compilations
+from prrn_jax.video.clips import list_clips
 
 
 def main() -> None:

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from prrn_jax import progress
-from prrn_jax.media.clips import list_clips
 from prrn_jax.media.files import list_images
 from prrn_jax.media.flow import grey
 from prrn_jax.media.images import Picture, read_rgb, shrink, write_picture
+from prrn_jax.video.clips import list_clips
 
 _MAX_SIDE = 1024  # as `data.max_side` has it
 _COARSE_JPEG = 20  # a mean quantisation step of luma, as at quality 83

@@ -17,13 +17,13 @@ import prrn_jax
 from prrn_jax import Derainer
 from prrn_jax.cli.main import guarded
 from prrn_jax.cli.options import add_weights, positive
-from prrn_jax.media.clips import list_clips
 from prrn_jax.media.files import list_images
 from prrn_jax.media.images import read_rgb
 from prrn_jax.media.pairing import list_pairs, match
 from prrn_jax.metrics.real_rain import REACH, clip_scores, masked_scores
 from prrn_jax.metrics.scores import FULL_REFERENCE, PSNR_CAP
 from prrn_jax.runtime import cache_compilations
+from prrn_jax.video.clips import list_clips
 
 _ENLARGED = 4
 

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Write the folder, and print what each clip gave."""
     from prrn_jax.lift.folder import CONTENTS, FRAMES, lift_into
-    from prrn_jax.media.clips import list_clips
+    from prrn_jax.video.clips import list_clips
 
     clips = list(dict.fromkeys(clip for path in args.clips for clip in list_clips(path)))
     with locked(args.output):

@@ -27,5 +27,6 @@ def set_up_process() -> None:
     sys.excepthook = _unless_late_write
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+    warnings.filterwarnings("ignore", module="PIL")  # of odd metadata, which goes along all the same
     keep_freed_memory()
     collect_garbage_lazily()

@@ -12,7 +12,7 @@ examples:
 import argparse
 from pathlib import Path
 
-_WITHOUT_PRESETS = ("finetune", "streaks", "drops", "judge", "atmosphere")
+_WITHOUT_PRESETS = ("finetune", "streaks", "drops", "judge", "video", "atmosphere")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

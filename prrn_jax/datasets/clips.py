@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,15 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from prrn_jax.datasets.base import Builder, Example, as_png, held_out, picture_feature
+from prrn_jax.datasets.base import Builder, Example, as_png, picture_feature
 from prrn_jax.datasets.shards import Job
 from prrn_jax.errors import UserError
 from prrn_jax.lift.folder import lift_into
 from prrn_jax.lift.rain import rain_layer
-from prrn_jax.media.clips import list_clips
 from prrn_jax.media.files import file_digest
 from prrn_jax.media.images import read_rgb
 from prrn_jax.media.pairing import list_pairs, pair_folders
-from prrn_jax.records import digest
+from prrn_jax.video.clips import list_clips
 
 
 class LiftedClips(Builder):
@@ -44,8 +44,12 @@ class LiftedClips(Builder):
     def _jobs(self) -> dict[str, dict[str, Job]]:
         pairs = list_pairs(self._lifted)
         readable = self._survey(pairs)
-        clips = {n: digest(pairs[n][0].parent.relative_to(self._lifted).as_posix()) for n in readable}
-        test_clips = held_out(list(clips.values()))
+        clips = {n: pairs[n][0].parent for n in readable}
+        pixels: Counter[Path] = Counter()
+        for n, clip in clips.items():
+            pixels[clip] += math.prod(readable[n].size)
+        # One in twenty, the smallest first, since clips are few.
+        test_clips = sorted(pixels, key=pixels.__getitem__)[: min(math.ceil(len(pixels) / 20), len(pixels) - 1)]
         # Of a single clip, the last tenth is held out.
         test = [n for n in readable if clips[n] in test_clips] or list(readable)[-math.ceil(len(readable) / 10) :]
         train = [n for n in readable if n not in test]

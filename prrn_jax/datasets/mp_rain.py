@@ -158,8 +158,9 @@ class MpRain(CleanPhotos):
 
     def _contents(self, photos: tuple[Any, ...], data_dir: str | None) -> tuple[Any, ...]:
         recipe = dataclasses.asdict(self._recipe)
-        if not self._recipe.glass.chance:  # the data set is then the one that 0.1.0 stored
-            del recipe["glass"]
+        for name, used in (("glass", self._recipe.glass.chance), ("veil_stays", self._recipe.veil_stays)):
+            if not used:  # the data set is then the one that 0.1.0 stored
+                del recipe[name]
         whole = (*photos, (recipe, self._pairs, self._seed))
         if self._side is None:
             root = Path(data_dir or tfds.core.constants.DATA_DIR).expanduser()

@@ -100,7 +100,7 @@ def superimpose_in_light(image: Image, rain: Map, *, gamma: ArrayLike, brightnes
 
     cover = ((light(_DARK_GREY + (1 - _DARK_GREY) * rain) - light(_DARK_GREY)) / (1 - light(_DARK_GREY)))[..., None]
     mixed = light(image) * (1 - cover) + light(brightness) * cover
-    return jnp.clip(jnp.exp(jnp.log(mixed) / gamma) * (1 + _TOE) - _TOE, 0, 1)
+    return jnp.clip(jnp.exp(jnp.log(jnp.maximum(mixed, 1e-9)) / gamma) * (1 + _TOE) - _TOE, 0, 1)
 
 
 class Patches(NamedTuple):

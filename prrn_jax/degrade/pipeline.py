@@ -70,6 +70,7 @@ class Weather(NamedTuple):
     glow_width: Array
     camera: camera.Camera
     glass: optics.Glass | None = None  # if the recipe has none, which spares its compilation
+    veil_stays: Array | None = None
 
 
 def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
@@ -105,6 +106,7 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         curtain=streaks.draw_curtain(dice["curtain"], recipe.curtain, angle=angle, scale=scale),
         camera=lens,
         glass=optics.draw_glass(dice["glass"], recipe.glass) if recipe.glass.chance else None,
+        veil_stays=jnp.float32(recipe.veil_stays) if recipe.veil_stays else None,
     )
 
 
@@ -146,6 +148,15 @@ def atmosphere(scene: Scene, mist: haze.Haze) -> tuple[Image, Array]:
     return image, haze.expose(overview, 0.0, gamma=gamma)
 
 
+def _without_veil(fine: Map, weather: Weather) -> Map:
+    """Dense rain less the level that it never falls below. A network can only guess that, and would leave blotches."""
+    if weather.veil_stays is None:
+        return fine
+    between_streaks = jnp.minimum(fine[:, 2:], jnp.minimum(fine[:, 1:-1], fine[:, :-2]))
+    floor = jnp.minimum(between_streaks[:, 3:], between_streaks[:, :-3]).mean()
+    return fine - weather.veil_stays * jnp.minimum(2 * floor, fine.mean())
+
+
 def rain_pattern(scene: Scene, weather: Weather) -> Map:
     """Rp: the convolved streaks plus the rendered patterns of every scale."""
     grid = _grid_of(scene)
@@ -161,15 +172,17 @@ def rain_pattern(scene: Scene, weather: Weather) -> Map:
     ) -> Map:
         return _when(kind.opacity > 0, lambda below: below + renderer(kind, grid), pattern)
 
-    for population in weather.streaks:
+    drizzle, *larger = weather.streaks
+    pattern = _without_veil(add(pattern, streaks.rendered_streaks, drizzle), weather)
+    for population in larger:
         pattern = add(pattern, streaks.rendered_streaks, population)
     pattern = _when(
         weather.glow > 0,
         lambda rain: rain + weather.glow * camera.blur(rain[..., None], weather.glow_width)[..., 0],
         pattern,
     )
-    pattern = add(pattern, streaks.rendered_curtain, weather.curtain)
-    return jnp.minimum(add(pattern, streaks.rendered_blocks, weather.blocks), 1)
+    pattern = add(pattern, lambda *given: _without_veil(streaks.rendered_curtain(*given), weather), weather.curtain)
+    return jnp.clip(add(pattern, streaks.rendered_blocks, weather.blocks), -0.2, 1)
 
 
 def _photograph(image: Image, lens: camera.Camera, grain: Image, corner: Array | None) -> Image:

@@ -120,6 +120,7 @@ class Recipe:
     blocks: BlockRecipe = BlockRecipe()
     camera: CameraRecipe = CameraRecipe()
     glass: GlassRecipe = GlassRecipe()
+    veil_stays: float = 0.0  # the share of fine rain's even glow that counts as haze, and so is not added
 
 
 PAPER = Recipe()
@@ -158,13 +159,16 @@ STREAKS = replace(
     blocks=BlockRecipe(chance=0.0),
 )
 
-# `wide` for a model whose drops are another network's work: with more of the faint and sparse rain of real photos.
+# `wide` for a model whose drops are another network's work: with more of real photos' faint, sparse and close rain.
 PHOTO = replace(
     WIDE,
     untouched_chance=0.06,
     gale_chance=0.3,
     crossing=replace(WIDE.crossing, chance=0.12),
     streaks=StreakRecipe(0.68, (0.35, 1.8), (14.0, 150.0), (0.1, 1.4), (0.04, 1.3)),
+    close=StreakRecipe(0.3, (1.3, 7.0), (35.0, 400.0), (0.1, 0.95), (0.08, 0.9)),
+    specks=StreakRecipe(0.14, (0.5, 2.4), (2.0, 12.0), (0.12, 0.8), (0.02, 0.5)),
+    veil_stays=1.0,
     drops=DropRecipe(chance=0.0),
 )
 

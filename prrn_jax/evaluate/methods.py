@@ -9,7 +9,7 @@ import numpy as np
 
 from prrn_jax.errors import UserError
 from prrn_jax.evaluate.sets import TestSet
-from prrn_jax.infer.derainer import Derainer
+from prrn_jax.infer.derainer import Controls, Derainer
 from prrn_jax.media.files import file_digest, list_images
 from prrn_jax.media.images import read_rgb
 from prrn_jax.media.pairing import match, require_same_size
@@ -39,7 +39,7 @@ class Model:
     def __init__(self, name: str, weights: str | None, dehaze: float, networks: Sequence[str] = ()) -> None:
         own = {user_network(given): Path(given.rpartition(":")[0]).expanduser() for given in networks}
         self.name, self._derainer, self._dehaze = name, Derainer(load_weights(weights), list(own)), dehaze
-        self._derainer.check_dehaze(dehaze)
+        self._derainer.check(Controls(dehaze=dehaze))
         self._digest = file_digest(locate(weights))
         self._digest += "".join(file_digest(own[used]) for used in self._derainer.networks.values() if used in own)
         self.fingerprints: Sequence[int] = self._derainer.weights.fingerprints

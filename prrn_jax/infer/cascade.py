@@ -16,6 +16,7 @@ LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
 _DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
 _STREAKS_DOUBT = (-1.5, 0.0)  # the judge's logits, between which a network's change fades in
 _DROPS_DOUBT = (-0.5, 1.0)
+_BOLD_LOGITS = 3.0  # by which full boldness sways the judge
 _WIDE = (0.8, 1.0)  # the size from which streaks are wide enough to be removed from a reduced picture
 
 
@@ -51,10 +52,19 @@ def _rising(value: Any, bounds: tuple[float, float]) -> Any:
     return ((value - bounds[0]) / (bounds[1] - bounds[0])).clip(0, 1)
 
 
-def derained(picture: Any, do: Operations, parts: Collection[str]) -> Any:
-    """The picture without its rain. Weights that have no judge act on every picture, at its own size."""
+def _streaks_removed(picture: Any, do: Operations, share: Any, steering: Any, boldness: float) -> Any:
+    """Bolder is a second pass, which takes what the first has left and so darkens nothing beyond its ground."""
+    once = do.changed(picture, STREAKS, share, steering)
+    return do.changed(once, STREAKS, share * boldness, steering) if boldness else once
+
+
+def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: float = 0.0) -> Any:
+    """The picture without its rain. Weights that have no judge act on every picture, at its own size.
+
+    `boldness`, up to 1, takes more, and overrules a judge that sees no streaks.
+    """
     if JUDGE not in parts:
-        return do.changed(do.changed(picture, DROPS, 1.0) if DROPS in parts else picture, STREAKS, 1.0)
+        return _streaks_removed(do.changed(picture, DROPS, 1.0) if DROPS in parts else picture, do, 1.0, None, boldness)
     scales = [picture]
     for _ in range(do.halvings(picture)):
         scales.append(do.reduced(scales[-1]))
@@ -66,9 +76,12 @@ def derained(picture: Any, do: Operations, parts: Collection[str]) -> Any:
         if DROPS in parts:
             small_enough = level == MOST_HALVINGS or do.area(plain) <= _DROPS_AREA
             largest_such = level == 0 or do.area(scales[level - 1]) > _DROPS_AREA
-            result = do.changed(result, DROPS, _rising(verdict.drops, _DROPS_DOUBT) * small_enough * largest_such)
-        share = _rising(verdict.streaks, _STREAKS_DOUBT)
+            share = _rising(verdict.drops + _BOLD_LOGITS * boldness, _DROPS_DOUBT)
+            result = do.changed(result, DROPS, share * small_enough * largest_such)
+        share = _rising(verdict.streaks + _BOLD_LOGITS * boldness, _STREAKS_DOUBT)
         if level:
             share = share * _rising(verdict.traits.size, _WIDE) * (do.area(plain) >= LEAST_AREA)
-        result = do.changed(result, STREAKS, share, steering_for(verdict.traits))
+        elif boldness:
+            share = share.clip(min(4 * boldness, 1), 1)
+        result = _streaks_removed(result, do, share, steering_for(verdict.traits), boldness)
     return result

@@ -1,97 +1,165 @@
-"""Deraining files."""
+"""Deraining files. One that fails is named, and the rest go on."""
 
 import errno
 import logging
-import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from prrn_jax import progress
 from prrn_jax.errors import UserError, import_extra
-from prrn_jax.infer.dehaze import Steadier
-from prrn_jax.infer.derainer import Derainer
+from prrn_jax.infer.derainer import Controls, Derainer
+from prrn_jax.infer.workers import area, side_by_side
+from prrn_jax.media import pixels as px
 from prrn_jax.media.files import is_video
-from prrn_jax.media.images import Picture, read_picture, write_picture
+from prrn_jax.media.formats.jpeg import without_attachments
+from prrn_jax.media.images import UnreadableError, format_for, read_picture, write_picture
+from prrn_jax.media.writing import write_file
+from prrn_jax.threads import map_ahead
+from prrn_jax.video.choices import Choices
 
 log = logging.getLogger(__name__)
+_AMPLIFIED = 4
 
 
-class _Outcomes:
-    """Counts the files as they are written or fail. One that fails is named, and the rest go on."""
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asks of every file."""
 
-    def __init__(self, advance: Callable[..., None]) -> None:
-        self.failed, self._advance = 0, advance
+    controls: Controls = field(default_factory=Controls)
+    choices: Choices = field(default_factory=Choices)
+    compare: bool = False
+    removed: bool = False
+    overwrite: bool = False
+
+    def shown(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The result or what was taken out, perhaps beside the input."""
+        if self.removed:
+            colours = px.colour_channels(before)
+            taken = (np.maximum(before, after) - np.minimum(before, after))[..., :colours]
+            after = after.copy()
+            after[..., :colours] = np.minimum(taken, np.iinfo(taken.dtype).max // _AMPLIFIED) * _AMPLIFIED
+        return np.concatenate([before, after], axis=1) if self.compare else after
+
+
+@dataclass
+class Job:
+    """One file on its way."""
+
+    source: Path
+    target: Path
+    picture: Any = None
+    result: Any = None
+    dry: bool = False
+    failure: str | None = None
+
+
+def _failure(job: Job, error: Exception) -> str:
+    if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+        return f"Can't derain {job.source}: there is not enough memory."
+    if isinstance(error, UserError):
+        named = isinstance(error, UnreadableError) or str(job.source) in str(error) or str(job.target) in str(error)
+        return str(error) if named else f"Can't derain {job.source}. {error}"
+    if isinstance(error, OSError):
+        return f"Can't write {job.target}: {error}"
+    return f"Can't derain {job.source}: {type(error).__name__}: {error}"
+
+
+def _attempt(step: Callable[..., None], job: Job, *arguments: Any) -> Job:
+    """Only a full disk, which is not the file's fault, ends the batch."""
+    try:
+        if job.failure is None:
+            step(job, *arguments)
+    except Exception as error:
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            raise
+        job.failure, job.picture, job.result = _failure(job, error), None, None
+    return job
+
+
+class _Batch:
+    """The steps that a file goes through."""
+
+    def __init__(self, derainer: Derainer, wishes: Wishes) -> None:
+        self._derainer, self._wishes = derainer, wishes
         self._written: set[int] = set()
 
-    def fail(self, message: object) -> None:
-        log.error("%s", message)
-        self.failed += 1
-        self._advance()
-
-    def write(self, source: Path, target: Path, write: Callable[[], None]) -> None:
-        try:
-            # Only the file system knows whether it tells `a.jpg` from `A.JPG`.
-            if target.exists() and os.lstat(target).st_ino in self._written:
-                raise UserError(f"The output of {source} would replace another's, whose name differs only in spelling.")
-            write()
-        except (UserError, OSError) as error:
-            if getattr(error, "errno", None) == errno.ENOSPC:
-                raise
-            return self.fail(error if isinstance(error, UserError) else f"Can't write {target}: {error}")
-        self._written.add(os.lstat(target).st_ino)
-        self._advance()
-
-
-def derain_files(
-    derainer: Derainer,
-    jobs: Sequence[tuple[Path, Path]],
-    *,
-    dehaze: float = 0.0,
-    compare: bool = False,
-    overwrite: bool = False,
-) -> int:
-    """Derain each (input, output), the pictures before the videos. Returns how many failed."""
-    photos = [job for job in jobs if not is_video(job[0])]
-    underway: deque[tuple[Path, Path, Picture]] = deque()
-
-    def shown(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        return np.concatenate([before, after], axis=1) if compare else after
-
-    def read_photos() -> Iterator[np.ndarray]:
-        for source, target in photos:
-            try:
-                picture = read_picture(source)
-            except UserError as error:
-                outcomes.fail(error)
-                continue
-            underway.append((source, target, picture))
-            yield picture.pixels
-
-    def write_video(source: Path, target: Path) -> None:
-        import_extra("av", extra="video", purpose=f"The video {source}")
-        from prrn_jax.media.video import transcode
-
-        steadier = Steadier()
-        transcode(
-            source,
-            target,
-            lambda frame: shown(frame, derainer(frame, dehaze=dehaze, steadier=steadier)),
-            report=lambda note: advance(note, count=0),
-            overwrite=overwrite,
+    def read(self, job: Job) -> None:
+        job.picture = read_picture(job.source)
+        format_for(
+            job.target, job.picture.pixels, width=job.picture.pixels.shape[1] * (2 if self._wishes.compare else 1)
         )
 
-    with progress.bar("deraining", len(jobs)) as advance:
-        outcomes = _Outcomes(advance)
-        for result in derainer.each(read_photos(), dehaze=dehaze, only=len(photos) == 1):
-            source, target, picture = underway.popleft()
-            picture = replace(picture, pixels=shown(picture.pixels, result))
-            outcomes.write(source, target, partial(write_picture, target, picture, overwrite=overwrite))
-        for source, target in jobs:
-            if is_video(source):
-                outcomes.write(source, target, partial(write_video, source, target))
-    return outcomes.failed
+    def derain(self, job: Job, only: bool) -> None:
+        job.result, had_rain = self._derainer.photo(job.picture.pixels, self._wishes.controls, only=only)
+        job.dry = not had_rain and self._wishes.controls.strength > 0
+
+    def _write_photo(self, job: Job) -> None:
+        wishes, picture, result = self._wishes, job.picture, job.result
+        job.picture = job.result = None
+        other_view, options = wishes.compare or wishes.removed, {"overwrite": wishes.overwrite, "like": job.source}
+        as_it_was = format_for(job.target, result) == picture.format and np.array_equal(result, picture.pixels)
+        if as_it_was and not other_view and wishes.choices.quality is None:
+            return write_file(job.target, job.source.read_bytes(), **options)  # type: ignore[arg-type]
+        picture = replace(
+            without_attachments(picture) if other_view else picture, pixels=wishes.shown(picture.pixels, result)
+        )
+        if lost := write_picture(job.target, picture, quality=wishes.choices.quality, **options):  # type: ignore[arg-type]
+            log.warning("%s: %s can't go along.", job.source, "; ".join(lost))
+
+    def _write_video(self, job: Job) -> None:
+        import_extra("av", extra="video", purpose=f"The video {job.source}")
+        from prrn_jax.video.transcode import transcode
+
+        wishes, (strength, dehaze, mask) = self._wishes, self._wishes.controls
+        transcode(
+            job.source,
+            job.target,
+            partial(self._derainer.frames, strength=strength, dehaze=dehaze),
+            choices=wishes.choices,
+            shown=wishes.shown if wishes.compare or wishes.removed else None,
+            mask=mask,
+            overwrite=wishes.overwrite,
+        )
+
+    def write(self, job: Job) -> None:
+        # Only the file system knows whether it tells `a.jpg` from `A.JPG`.
+        if job.target.exists() and job.target.lstat().st_ino in self._written:
+            raise UserError(f"The output of {job.source} would replace another's, whose name differs only in spelling.")
+        (self._write_video if is_video(job.target) else self._write_photo)(job)
+        self._written.add(job.target.lstat().st_ino)
+
+
+def _tell(job: Job) -> None:
+    if job.failure:
+        log.error("%s", job.failure)
+    elif job.dry:
+        log.info("%s is dry.", job.source)
+
+
+def derain_files(derainer: Derainer, files: Sequence[tuple[Path, Path]], wishes: Wishes) -> list[Job]:
+    """Derain each (input, output): the pictures, then the videos. Reading and writing overlap with the work."""
+    batch, jobs = _Batch(derainer, wishes), [Job(*pair) for pair in files]
+    photos = [job for job in jobs if not is_video(job.target)]
+    with closing(map_ahead(partial(_attempt, batch.read), photos, threads=1, ahead=1)) as read:
+        derained = (
+            side_by_side(
+                partial(_attempt, batch.derain), read, lambda job: area(job.picture.pixels) if job.picture else 0
+            )
+            if len(photos) > 1
+            else (_attempt(batch.derain, job, True) for job in read)
+        )
+        written = map_ahead(partial(_attempt, batch.write), derained, threads=1, ahead=1)
+        with closing(written), progress.bar("deraining", len(photos)) as advance:
+            for job in written:
+                _tell(job)
+                advance()
+    for job in jobs:
+        if is_video(job.target):
+            _tell(_attempt(batch.write, job))
+    return jobs

@@ -10,7 +10,7 @@ import numpy as np
 
 from prrn_jax.infer import cascade, scales
 from prrn_jax.infer.tiling import Span, tile_sides, tiles
-from prrn_jax.infer.workers import Worker, worker_count
+from prrn_jax.infer.workers import LARGE, Worker, area, worker_count
 from prrn_jax.media import pixels as px
 from prrn_jax.model.judge import CELL, Verdict
 from prrn_jax.model.network import Network, Params
@@ -19,7 +19,6 @@ from prrn_jax.threads import map_ahead
 from prrn_jax.weights import JUDGE
 from prrn_jax.weights.parts import require_finite
 
-LARGE = 3 * 10**6  # pixels, from which memory counts
 _BLOCK = 384  # pixels each way that are resampled at once
 _reduced, _carried_up = jax.jit(scales.reduced), jax.jit(scales.carried_up)
 
@@ -31,10 +30,10 @@ def _concluded(judge: Network, params: Params, mean: jax.Array) -> jax.Array:
 
 
 def window(pixels: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
-    """A part of a grey or RGB picture, filled out from its edges, as a batch of one float RGB picture."""
+    """A part of a picture, filled out from its edges, as a batch of one in float. Grey becomes RGB."""
     part, above, before = pixels[max(top, 0) : top + height, max(left, 0) : left + width], max(-top, 0), max(-left, 0)
     margins = (above, height - above - part.shape[0]), (before, width - before - part.shape[1]), (0, 0)
-    return np.broadcast_to(px.to_float(np.pad(part, margins, "edge")), (1, height, width, 3))
+    return np.broadcast_to(px.to_float(np.pad(part, margins, "edge")), (1, height, width, max(pixels.shape[-1], 3)))
 
 
 def _store(into: np.ndarray, values: np.ndarray) -> None:
@@ -75,7 +74,7 @@ class InTiles:
             canvas = window(pixels, rows.start, columns.start, rows.size, columns.size)
             extent = np.array([rows.extent, columns.extent], np.int32)
             output = worker(canvas, extent, steering, alone=self.only and len(places) == 1)
-            if pixels[..., 0].size > LARGE:
+            if area(pixels) > LARGE:
                 release_freed_memory()
             return rows, columns, canvas, output
 
@@ -83,7 +82,7 @@ class InTiles:
 
     def area(self, picture: np.ndarray) -> int:
         """Its pixels."""
-        return picture[..., 0].size
+        return area(picture)
 
     def halvings(self, picture: np.ndarray) -> int:
         """How often to reduce it."""
@@ -122,7 +121,7 @@ class InTiles:
             return picture
         result = _blank(*picture.shape[:2])
         for rows, columns, canvas, output in self._outputs(part, picture, steering):
-            before, after = (array[0, rows.kept, columns.kept] for array in (canvas, output))
+            before, after = (array[0, rows.kept, columns.kept, :3] for array in (canvas, output))
             require_finite(after)
             _store(result[rows.keep, columns.keep], after if share == 1 else before + share * (after - before))
         return result

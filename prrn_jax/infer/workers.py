@@ -2,6 +2,9 @@
 
 import queue
 import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -15,7 +18,9 @@ from prrn_jax.model.network import Network, Params
 from prrn_jax.model.steering import STEERING_SIZE
 from prrn_jax.model.user_network import USER, require_true_halo
 from prrn_jax.runtime import cores
+from prrn_jax.threads import Item, Result
 
+LARGE = 3 * 10**6  # pixels, from which memory counts
 _SMALL_TILE = 512 * 512  # pixels up to which starting soon counts for more than running fast
 _MAX_WORKERS = 2  # each holds a tile's features, and a photo of 24 megapixels is to fit in 2 GiB
 _NO_STEERING = np.zeros((1, STEERING_SIZE), np.float32)
@@ -31,6 +36,28 @@ def inference_kernels(*, winograd: bool = False) -> Kernels:
 def worker_count() -> int:
     """How many tiles run at once."""
     return min(cores(), _MAX_WORKERS) if cpu_alone() else 1
+
+
+def area(pixels: np.ndarray) -> int:
+    """A picture's pixels."""
+    return pixels.shape[0] * pixels.shape[1]
+
+
+def side_by_side(
+    function: Callable[[Item, bool], Result], items: Iterable[Item], area_of: Callable[[Item], int]
+) -> Iterator[Result]:
+    """The results in order. Small pictures run at once; a large one runs alone, and is told so."""
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(worker_count() + 1) as pool:
+        for item in items:
+            large = area_of(item) > LARGE
+            if not large:
+                running.append(pool.submit(function, item, False))
+            while len(running) > (0 if large else worker_count()):
+                yield running.popleft().result()
+            if large:
+                yield function(item, True)
+        yield from (future.result() for future in running)
 
 
 @cache

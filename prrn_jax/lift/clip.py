@@ -9,9 +9,9 @@ import numpy as np
 from prrn_jax.errors import UserError
 from prrn_jax.lift.ground import REACH, ground_of
 from prrn_jax.lift.rain import rain_amount, without_rain
-from prrn_jax.media.clips import LEAST_FRAMES, Clip
 from prrn_jax.media.images import shrink
 from prrn_jax.threads import map_ahead
+from prrn_jax.video.clips import LEAST_FRAMES, Clip
 
 MAX_SIDE = 1920
 _TRIAL_FRAMES = 5

@@ -11,10 +11,10 @@ from prrn_jax import progress
 from prrn_jax.errors import UserError
 from prrn_jax.lift.clip import Pair, lift_clip
 from prrn_jax.lift.rain import rain_layer
-from prrn_jax.media.clips import Clip
 from prrn_jax.media.files import printable
 from prrn_jax.media.images import Picture, write_picture
 from prrn_jax.media.sheets import contact_sheet
+from prrn_jax.video.clips import Clip
 
 log = logging.getLogger(__name__)
 CONTENTS = ("input", "target", "layers", "sheet.png")

@@ -11,13 +11,19 @@ from prrn_jax.errors import UserError
 IMAGE_FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG"),
     **dict.fromkeys((".tif", ".tiff"), "TIFF"),
-    **dict.fromkeys((".heic", ".heif"), "HEIF"),
+    **dict.fromkeys((".heic", ".heif", ".hif"), "HEIF"),
     ".png": "PNG",
     ".webp": "WEBP",
+    ".avif": "AVIF",
     ".bmp": "BMP",
 }
 MAX_PIXELS = 250_000_000
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
+WRITTEN_SUFFIXES = ".jpg, .png, .webp, .tif, .bmp, .avif or .heic"
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".m2t", ".ts", ".mpg", ".mpeg",
+                  ".m2v", ".vob", ".mod", ".tod", ".wmv", ".asf", ".3gp", ".3g2", ".flv", ".f4v", ".ogv", ".mxf", ".dv",
+                  ".y4m", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg")  # fmt: skip
+RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".orf", ".raf", ".rw2", ".pef", ".srw",
+                ".x3f", ".3fr", ".iiq", ".rwl", ".raw")  # fmt: skip
 
 
 def natural_order(path: Path) -> tuple[list[int | str], str]:

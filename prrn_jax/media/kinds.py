@@ -15,8 +15,8 @@ ImageT = TypeVar("ImageT", np.ndarray, jax.Array, Image.Image)
 Change = Callable[[np.ndarray], np.ndarray]
 
 
-def _checked(image: np.ndarray) -> np.ndarray:
-    """The array as (h, w, c)."""
+def checked(image: np.ndarray) -> np.ndarray:
+    """The array as (h, w, c), unless it is no picture."""
     if image.ndim not in (2, 3) or 0 in image.shape or (image.ndim == 3 and image.shape[-1] > 4):
         raise UserError(f"Expected a picture of shape (h, w) or (h, w, 1 to 4 channels), not {image.shape}.")
     if jnp.issubdtype(image.dtype.newbyteorder("="), jnp.floating):
@@ -48,5 +48,5 @@ def changed(image: ImageT, change: Change) -> ImageT:
         return _changed_pil(image, change)
     if not isinstance(image, np.ndarray | jax.Array):
         raise TypeError(f"Expected a NumPy or JAX array or a PIL image, not {type(image).__name__}.")
-    result: Any = change(_checked(np.asarray(image))).reshape(image.shape)
+    result: Any = change(checked(np.asarray(image))).reshape(image.shape)
     return result if isinstance(image, np.ndarray) else jnp.asarray(result)  # type: ignore[return-value]

@@ -7,6 +7,7 @@ from PIL import Image, ImageCms
 
 from prrn_jax.errors import UserError
 
+STRIP = 256  # rows of a large picture that are converted to float at once
 # EXIF orientation -> (mirror first, then quarter turns anticlockwise) that stands the picture upright.
 _ORIENTATIONS = {
     2: (True, 0),
@@ -59,6 +60,23 @@ def to_rgb8(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype != np.uint8:
         pixels = from_float(to_float(pixels))
     return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+
+
+def blended(before: np.ndarray, after: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """`before`, with this share of the way to `after`: one for all, or an (h, w) array of any pixel type."""
+    shares, result = np.broadcast_to(share, before.shape[:2])[..., None], np.empty(before.shape, before.dtype)
+    for top in range(0, len(before), STRIP):
+        rows = slice(top, top + STRIP)
+        change = (after[rows].astype(np.float32) - before[rows]) * to_float(shares[rows])
+        result[rows] = before[rows] + (np.rint(change) if before.dtype.kind == "u" else change)
+    return result if before.dtype.kind == "u" else np.clip(result, 0, 1)
+
+
+def to_whole_rgb(pixels: np.ndarray) -> np.ndarray:
+    """The colours as RGB of 8 bits if they have 8, and otherwise of 16."""
+    colours = pixels[..., : colour_channels(pixels)]
+    colours = colours if colours.dtype == np.uint8 else from_float(to_float(colours), np.uint16)
+    return np.ascontiguousarray(np.broadcast_to(colours, (*pixels.shape[:2], 3)))
 
 
 def from_pil(image: Image.Image) -> tuple[np.ndarray, bytes | None]:

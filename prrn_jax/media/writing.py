@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from prrn_jax.errors import UserError
@@ -27,11 +27,20 @@ def holds_json_with(path: Path, *keys: str) -> bool:
 
 
 @contextmanager
-def atomic(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
-    """A temporary path that becomes `path` once it is whole. Without `overwrite`, a file there by then stays."""
+def atomic(path: Path, *, overwrite: bool = False, like: Path | None = None) -> Iterator[Path]:
+    """A temporary path that becomes `path` once it is whole. Without `overwrite`, a file there by then stays.
+
+    No one may read it who may not read the file `like`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
     try:
+        if like:
+            source = like.stat()
+            partial.touch(source.st_mode & 0o666 | 0o600, exist_ok=False)
+            if not source.st_mode & 0o004 and (own := partial.stat()).st_gid != source.st_gid and own.st_mode & 0o060:
+                with suppress(PermissionError):  # a camera's card has no permissions
+                    partial.chmod(own.st_mode & 0o606)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
@@ -47,9 +56,9 @@ def atomic(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: bytes | str, *, overwrite: bool = False) -> None:
+def write_file(path: Path, content: bytes | str, *, overwrite: bool = False, like: Path | None = None) -> None:
     """Write bytes, or text as UTF-8, atomically."""
-    with atomic(path, overwrite=overwrite) as partial:
+    with atomic(path, overwrite=overwrite, like=like) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 

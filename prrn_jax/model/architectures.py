@@ -12,11 +12,13 @@ from prrn_jax.model.judge import Judge
 from prrn_jax.model.network import Network
 from prrn_jax.model.prrn import PRRN
 from prrn_jax.model.user_network import user_network
+from prrn_jax.model.video import VideoNet
 
 ARCHITECTURES: dict[str, Any] = {
     "prrn": PRRN,
     "drops": DropNet,
     "judge": Judge,
+    "video": VideoNet,
     "atmosphere": Atmosphere,
 }
 

@@ -5,7 +5,7 @@ that shape, or images and codes of shape (b, c) or (b, branches, c) for the stud
 
 - `grid`: h and w are padded to a multiple of it.
 - `halo`: how many pixels away an input can still change an output. Without it, a picture is not cut into tiles.
-- `frames`: how many frames it takes; 1 is a photo.
+- `frames`: how many frames it takes; 1 is a photo. With more, they come as so many `channels`.
 - `floats_per_pixel`: what a forward pass holds at its peak, which sets the size of the tiles.
 - `takes_extent`: the call takes `extent=`, the rows and columns of a larger canvas that are the picture.
 - `takes_steering`: the call takes `steering=`, what is known of the photo's rain (`steering.py`), or None.
@@ -64,6 +64,7 @@ class Network:
         self.grid: int = getattr(module, "grid", 1)
         self.halo: int | None = getattr(module, "halo", None)
         self.frames: int = getattr(module, "frames", 1)
+        self.channels: int = module.channels if self.frames > 1 and isinstance(module, Tunable) else 3  # type: ignore[attr-defined]
         self.floats_per_pixel: float = getattr(module, "floats_per_pixel", 400)
         self.takes_extent: bool = getattr(module, "takes_extent", False)
         self.takes_steering: bool = getattr(module, "takes_steering", False)
@@ -133,5 +134,5 @@ class Network:
     @cached_property
     def gives_codes(self) -> bool:
         """Whether it can be aligned with real rain."""
-        images = jax.ShapeDtypeStruct((1, 16 * self.grid, 16 * self.grid, 3), np.float32)
+        images = jax.ShapeDtypeStruct((1, 16 * self.grid, 16 * self.grid, self.channels), np.float32)
         return jax.eval_shape(self.__call__, self.abstract_params, images).codes is not None

@@ -6,6 +6,7 @@ from prrn_jax.sources.glass import open_drop_pairs, open_glass
 from prrn_jax.sources.lifted import open_clips
 from prrn_jax.sources.own_pairs import open_own_pairs
 from prrn_jax.sources.rendered import open_clean_photos
+from prrn_jax.sources.sequences import open_sequences
 from prrn_jax.sources.source import Catalogue, Supply
 from prrn_jax.sources.stored import open_rainy_photos
 from prrn_jax.sources.thumbnails import open_thumbnails
@@ -17,5 +18,6 @@ KINDS: dict[str, Callable[[str, Catalogue], list[Supply]]] = {
     "glass": open_glass,
     "drop_pairs": open_drop_pairs,
     "rainy": open_rainy_photos,
+    "sequences": open_sequences,
     "thumbnails": open_thumbnails,
 }

@@ -34,10 +34,17 @@ def _chosen(data: Data) -> list[Ingredient]:
 
 
 def open_feeds(
-    data: Data, recipe: Recipe, *, batch_size: int, seed: int, with_real: bool = False, resumed: Sequence[str] = ()
+    data: Data,
+    recipe: Recipe,
+    *,
+    batch_size: int,
+    seed: int,
+    with_real: bool = False,
+    resumed: Sequence[str] = (),
+    init_from: str = "",
 ) -> Feeds:
     """Build the data sets if need be, and open them. A run that resumes must get those that it had."""
-    catalogue = Catalogue(data, recipe, resumed)
+    catalogue = Catalogue(data, recipe, resumed, init_from)
     supplies = [
         supply._replace(share=supply.share * ingredient.share)
         for ingredient in _chosen(data)

@@ -20,6 +20,8 @@ class Data:
     rehearsal: float = 0.0  # of the pairs' share, how much is fresh rain on their ground truth and on built-in scenes
     real_dir: str = ""  # unpaired real rain, for the student
     real_set: str = "real_rain"  # the builder that reads `real_dir`
+    dry_clips_dir: str = ""  # footage with no rain, for the video network
+    sequences: int = 1200  # that are stored for it
     cache_dir: str = ""  # TFDS's data_dir
     recipe: str = "paper"  # the rain, before any changes in `rain`
     target: str = "clean"
@@ -32,3 +34,7 @@ class Data:
     crop: int = 128
     turns: bool = True  # quarter turns of pairs and real photos, beside flips
     reuse: int = 1  # steps for which a decoded photo is cropped again
+
+    def folder_of(self, kind: str) -> str:
+        """`data.<kind>_dir`."""
+        return next((ingredient.folder for ingredient in self.ingredients if ingredient.kind == kind), "")

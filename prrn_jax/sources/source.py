@@ -59,6 +59,7 @@ class Catalogue:
     data: Data
     recipe: Recipe
     resumed: Sequence[str] = ()  # the data sets of the run that goes on, if one does
+    init_from: str = ""  # the weights that the run starts from
     data_sets: list[str] = field(default_factory=list)
     fingerprints: list[int] = field(default_factory=list)  # of the photos that are trained on
 

@@ -27,7 +27,7 @@ _AT_LEAST = {
     "data.crop": 11,  # SSIM's window
     "data.max_side": 16,
     "loss.log_mse_floor": 1e-12,
-    **dict.fromkeys(("data.reuse", "train.epochs", "train.batch_size", "hosts.count"), 1),
+    **dict.fromkeys(("data.reuse", "data.sequences", "train.epochs", "train.batch_size", "hosts.count"), 1),
     **dict.fromkeys(("train.log_every", "train.validate_every", "train.checkpoint_every"), 1),
 }
 _UP_TO_ONE = ("chance", "data.rehearsal", "train.cooldown", "train.average")

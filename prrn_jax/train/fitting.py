@@ -49,8 +49,8 @@ def _gains_from_bfloat16(device: Any) -> bool:
     return device.platform == "tpu" or (device.platform == "gpu" and capability.isdigit() and int(capability) >= 8)
 
 
-def _crops(count: int, side: int) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((count, side, side, 3), jnp.float32)
+def _crops(network: Network, count: int, side: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((count, side, side, network.channels), jnp.float32)
 
 
 def _traced_bytes_per_crop(learner: Learner, side: int) -> int:
@@ -59,7 +59,7 @@ def _traced_bytes_per_crop(learner: Learner, side: int) -> int:
     def kept(params: Any, images: jax.Array) -> Any:
         return jax.vjp(lambda p: learner.network(p, images, kernels=replace(CPU, winograd=False)), params)[1]
 
-    saved = jax.eval_shape(kept, learner.network.abstract_params, _crops(1, side))
+    saved = jax.eval_shape(kept, learner.network.abstract_params, _crops(learner.network, 1, side))
     passes = 2 if learner.objective.aligns else 1
     return passes * sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(saved))
 
@@ -84,7 +84,7 @@ def fused_attention_agrees(network: Network, dtype: str, crops: int, side: int) 
     """Whether cuDNN's attention runs on these crops and matches XLA's, gradients included. Its limits vary by card."""
     forward = partial(network, kernels=replace(_FUSED, dtype=dtype))
     try:
-        equations = jax.make_jaxpr(forward)(network.abstract_params, _crops(crops, side)).eqns
+        equations = jax.make_jaxpr(forward)(network.abstract_params, _crops(network, crops, side)).eqns
         inputs: Any = [equation.invars[0].aval for equation in equations if equation.params.get("name") == FUSED_INPUT]
         return bool(inputs) and all(_fused_agrees_on(shape, dtype) for shape in {x.shape for x in inputs})
     except Exception:  # JAX, XLA and cuDNN each refuse in their own way

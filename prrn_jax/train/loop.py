@@ -162,6 +162,7 @@ def train(config: Config, workdir: Path) -> int:
             seed=config.seed,
             with_real=learner.objective.aligns,
             resumed=run_folder.data_sets(workdir) if resuming else (),
+            init_from=config.init_from,
         )
         inherited = parent.parts.get(learner.objective.part)
         # Weights that had no steering get theirs fresh, and it changes nothing at first.

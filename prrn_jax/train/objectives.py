@@ -16,7 +16,7 @@ from prrn_jax.sources.feed import Batch
 from prrn_jax.train import losses
 from prrn_jax.train.config import Config, Loss
 from prrn_jax.train.judging import cases_of, judge_losses
-from prrn_jax.weights import ATMOSPHERE, DROPS, JUDGE, STREAKS
+from prrn_jax.weights import ATMOSPHERE, DROPS, JUDGE, STREAKS, VIDEO
 
 Metrics = dict[str, jax.Array]
 Overall = Callable[[jax.Array], jax.Array]
@@ -54,7 +54,7 @@ class Objective:
         return output, {
             "val_psnr": jnp.minimum(psnr(output, batch.target), PSNR_CAP),
             "val_ssim": ssim(output, batch.target),
-            "val_input_psnr": jnp.minimum(psnr(batch.input, batch.target), PSNR_CAP),
+            "val_input_psnr": jnp.minimum(psnr(batch.input[..., :3], batch.target), PSNR_CAP),
         }
 
 
@@ -146,11 +146,29 @@ class Judging(Objective):
         return marked, {f"val_{name}": value for name, value in judge_losses(output, cases).items()}
 
 
+class Blending(Objective):
+    """The video network's, which is the teacher's loss."""
+
+    part = VIDEO
+
+    def metrics(self, forward: Forward, batch: Batch, overall: Overall) -> Metrics:
+        """The loss of the middle frame."""
+        output, frame = forward(batch.input).images, batch.input[..., :3]
+        loss = losses.reconstruction_loss(output, batch.target, self.settings, rainy=frame, crop_weights=batch.weight)
+        return {"loss": loss}
+
+    def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:
+        """With the photo model's score beside the others."""
+        output, scores = super().validation(forward, batch)
+        return output, scores | {"val_photo_psnr": jnp.minimum(psnr(batch.input[..., 3:6], batch.target), PSNR_CAP)}
+
+
 OBJECTIVES: dict[str, type[Objective]] = {
     "teacher": Teacher,
     "student": Student,
     "drops": Drying,
     "judge": Judging,
+    "video": Blending,
     "atmosphere": Dehazing,
 }
 

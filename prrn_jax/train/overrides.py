@@ -17,7 +17,7 @@ from prrn_jax.records import flatten
 from prrn_jax.train.config import Config
 from prrn_jax.train.fields import as_fields, check_field, from_fields
 from prrn_jax.train.objectives import OBJECTIVES, objective_of
-from prrn_jax.weights import ATMOSPHERE, JUDGE, Part, load_weights
+from prrn_jax.weights import ATMOSPHERE, JUDGE, VIDEO, Part, load_weights
 
 log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parents[1]
@@ -111,6 +111,8 @@ def _check(config: Config) -> None:
         raise UserError(f"The judge's data.crop must be a multiple of {CELL}, not {config.data.crop}.")
     if (objective_of(config).part == ATMOSPHERE) != bool(fields["data.thumbnails_dir"]):
         raise UserError("configs/atmosphere.py, and no other, takes its photos as --config.data.thumbnails_dir.")
+    if (objective_of(config).part == VIDEO) != bool(fields["data.sequences_dir"]):
+        raise UserError("configs/video.py, and no other, takes its photos as --config.data.sequences_dir.")
     if config.hosts.count > 1 and not (config.hosts.coordinator or config.hosts.auto):
         raise UserError("Several hosts need --config.hosts.coordinator=<address:port of host 0>.")
 

@@ -40,6 +40,6 @@ class Validator:
             output, score = _score(self._network, self._objective, params, batch)
             scores.append(jax.device_get(score))
             if len(columns) < _ON_SHEET:
-                columns += list(from_float(np.stack([batch.input, output, batch.target], axis=1)))
+                columns += list(from_float(np.stack([batch.input[..., :3], output, batch.target], axis=1)))
         means = {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}
         return means, contact_sheet(list(zip(*columns, strict=True)))

@@ -11,7 +11,7 @@ from prrn_jax.model.architectures import ARCHITECTURES, find_network
 from prrn_jax.model.network import Network, Params
 from prrn_jax.model.user_network import USER
 
-STREAKS, DROPS, JUDGE, ATMOSPHERE = "streaks", "drops", "judge", "atmosphere"
+STREAKS, DROPS, JUDGE, VIDEO, ATMOSPHERE = "streaks", "drops", "judge", "video", "atmosphere"
 _AS_WRITTEN = "Use the file as `prrn train` wrote it."
 
 

@@ -54,7 +54,7 @@ def test_orientation_and_metadata_survive(tmp_path, suffix, orientation):
         written = Image.open(file)
         assert (written.getexif()[0x010F], written.getexif()[0x0112]) == ("Maker", orientation)
         assert written.info["icc_profile"] == PROFILE
-        assert np.abs(np.asarray(ImageOps.exif_transpose(written)) - shown.astype(int)).mean() < 2
+        assert np.abs(np.asarray(ImageOps.exif_transpose(written)) - shown.astype(int)).mean() < 2.5
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from helpers import rainy_clip, save_clip, save_photos
 
 from prrn_jax.datasets import LiftedClips
-from prrn_jax.sources.lifted import laid_pattern
+from prrn_jax.lift.laying import laid_patterns
 from prrn_jax.sources.mixture import open_feeds
 from prrn_jax.sources.source import Rain
 from prrn_jax.train.overrides import load_config
@@ -31,7 +31,7 @@ def test_a_layer_of_any_size_gives_a_pattern(seed):
     rng = np.random.default_rng(seed)
     layer = np.zeros(rng.integers(8, 400, 2), np.uint8)
     layer[:, ::5] = 30
-    pattern = laid_pattern([layer], 48, rng)
+    pattern = next(laid_patterns([layer], 48, rng))
     assert (pattern.shape, pattern.dtype) == ((48, 48), np.float32)
     assert 0 <= pattern.min() < 0.03 + pattern.min() < pattern.max() < 1
 

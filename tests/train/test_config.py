@@ -66,7 +66,7 @@ def test_a_users_config_file_may_name_a_recipe_and_edit_it(tmp_path):
         ("teacher:tiny --config.train.steps=many", "takes a value such as"),
         ("teacher:tiny --config.train.batch_size=0", "at least 1"),
         ("teacher:tiny --config.train.parallel=mpi", "jit, pmap"),
-        ("teacher:tiny --config.network=resnet", "prrn, drops, judge, atmosphere, or FILE.py:CLASS"),
+        ("teacher:tiny --config.network=resnet", "prrn, drops, judge, video, atmosphere, or FILE.py:CLASS"),
         ("atmosphere", "thumbnails_dir"),
         ("teacher:huge", "paper, small, tiny"),
         ("nobody.py", "no config"),

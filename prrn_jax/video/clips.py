@@ -32,7 +32,7 @@ class Clip:
             frames: Iterator[np.ndarray] = map(read_rgb, self.files)
         else:
             import_extra("av", extra="video", purpose=f"The video {self.path}")
-            from prrn_jax.media.video import read_frames
+            from prrn_jax.video.transcode import read_frames
 
             frames = read_frames(self.path)
         shape = None

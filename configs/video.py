@@ -1,0 +1,33 @@
+"""Train the video network for the photo model of `init_from`, whose parts the run's weights keep.
+
+python run.py --config=configs/video.py --config.data.sequences_dir=photos \\
+    --config.data.clips_dir=lifted --config.data.dry_clips_dir=dry
+"""
+
+from ml_collections import ConfigDict
+
+from prrn_jax.train.presets import preset
+
+
+def get_config() -> ConfigDict:
+    """Stored sequences: photos under a moving camera and dry clips, with new rain in each frame."""
+    config = preset("small")
+    config.stage = "video"
+    config.network = "video"
+    config.init_from = "shipped"
+    config.data.clips_share = 0.0  # their rain only goes into the sequences
+    config.data.sequences = 1200
+    config.data.crop = 96
+    config.data.reuse = 4
+    config.loss.log_mse = 0.3
+    config.loss.log_mse_floor = 2e-5
+    config.loss.leftover = 1.0
+    config.loss.rain_weight = 2.0
+    config.train.steps = 60_000
+    config.train.learning_rate = 1.5e-3
+    config.train.warmup = 100
+    config.train.average = 0.998
+    config.train.log_every = 200
+    config.train.validate_every = 2000
+    config.train.checkpoint_every = 2000
+    return config

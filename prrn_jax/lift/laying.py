@@ -1,0 +1,41 @@
+"""New rain from lifted layers."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+_MOST_GAIN = 10.0  # beyond which a faint layer's compression would show
+
+
+def rainy_corner(layer: np.ndarray, size: Sequence[int], rng: np.random.Generator) -> tuple[int, int]:
+    """The wettest of a few places, since lifting misses the rain in some."""
+    corners = rng.integers(np.maximum(np.subtract(layer.shape, size), 0) + 1, size=(3, 2)).tolist()
+    return tuple(max(corners, key=lambda at: np.minimum(layer[at[0] :, at[1] :][: size[0] : 2, : size[1]], 8).sum()))
+
+
+def _part(layer: np.ndarray, side: int, zoom: float, stretch: float, rng: np.random.Generator) -> np.ndarray:
+    height, width = max(round(side / zoom / stretch), 2), max(round(side / zoom), 2)
+    top, left = rainy_corner(layer, (height, width), rng)
+    part = layer[top : top + height, left : left + width].astype(np.float32) / 255
+    part = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])), "wrap")
+    part = cv2.resize(part, (side, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    return cv2.resize(part, (side, side))
+
+
+def laid_patterns(layers: Sequence[np.ndarray], size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Endless squares of one rain, from parts of these layers: scaled, drawn out, tilted and made stronger."""
+    scale, stretch = np.exp(rng.normal(-0.05, 0.5)).clip(0.4, 3.2), np.exp(rng.uniform(-0.2, 1.4) * rng.random())
+    tilt, mirror = rng.normal(0, rng.choice([8, 28], p=[0.7, 0.3])), rng.choice([1, -1])
+    side = int(size * (abs(np.cos(np.radians(tilt))) + abs(np.sin(np.radians(tilt))))) + 2
+    turning = cv2.getRotationMatrix2D((side / 2, side / 2), tilt, 1)
+    turning[:, 2] -= (side - size) / 2
+    peak = max(float(np.percentile(layers[0][::3], 99.9)) / 255, 1e-3)
+    gain = min(np.exp(rng.uniform(np.log(0.13), np.log(0.95))) / peak, _MOST_GAIN)
+    count = rng.choice([1, 2, 3, 6], p=[0.25, 0.3, 0.25, 0.2])
+    while True:
+        pattern = np.zeros((side, side), np.float32)
+        for number in rng.integers(len(layers), size=count):
+            pattern += _part(layers[number], side, scale * rng.uniform(0.8, 1.2), stretch, rng) * rng.uniform(0.5, 1)
+        pattern = cv2.warpAffine(pattern, turning, (size, size), flags=cv2.INTER_CUBIC)[:, ::mirror]
+        yield np.tanh(np.maximum(pattern - 0.3 / 255, 0) * gain).astype(np.float32)

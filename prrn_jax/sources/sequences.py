@@ -1,0 +1,54 @@
+"""Frames with their aligned neighbours, from which the video network learns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from prrn_jax.datasets import CleanPhotos, LiftedClips
+from prrn_jax.datasets.sequences import LENGTH, SIDE, RainySequences
+from prrn_jax.errors import UserError
+from prrn_jax.sources.rendered import SPLITS, photo_settings
+from prrn_jax.sources.source import Catalogue, Supply
+from prrn_jax.video.neighbours import REACH, Frame, stacked
+
+
+@dataclass(frozen=True)
+class FrameStacks:
+    """A `Source` of one frame of a sequence, with its neighbours as further channels."""
+
+    records: Sequence[Any]
+    crop: int
+
+    def cut(self, record: Any, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A part of a frame's stack and of its truth, mirrored at times."""
+        index = int(np.clip(rng.normal(LENGTH / 2, 2), 0, LENGTH - 1))  # mostly one that has all its neighbours
+        backwards, forwards = (None, *record["backwards"]), (*record["forwards"], None)
+        near = {
+            n - index: Frame(record["rainy"][n], record["derained"][n], backwards[n], forwards[n])
+            for n in range(max(index - REACH, 0), min(index + REACH + 1, LENGTH))
+        }
+        top, left = rng.integers(SIDE - self.crop + 1, size=2).tolist()
+        part, mirror = np.s_[top : top + self.crop, left : left + self.crop], rng.choice([1, -1])
+        return stacked(near, part)[:, ::mirror], record["target"][index][part][:, ::mirror]
+
+    def finish(self, cut: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        """Convert them to float."""
+        return cut[0] / 255, cut[1] / 255
+
+
+def open_sequences(folder: str, catalogue: Catalogue) -> list[Supply]:
+    """Sequences made from the photos in `folder`, with the dry clips and the lifted rain that the settings name."""
+    data = catalogue.data
+    if data.crop > SIDE:
+        raise UserError(f"The video network's data.crop can be at most {SIDE}, not {data.crop}.")
+    photos = catalogue.take(CleanPhotos(**photo_settings(folder, catalogue)))
+    lifted = (
+        catalogue.take(LiftedClips(folder=clips, **catalogue.cache)) if (clips := data.folder_of("clips")) else None
+    )
+    settings = {"dry_clips": data.dry_clips_dir, "weights": catalogue.init_from, "count": data.sequences}
+    builder = catalogue.take(RainySequences(photos=photos, lifted=lifted, **settings, **catalogue.cache))  # type: ignore[arg-type]
+    train, validation = (FrameStacks(builder.records(split), data.crop) for split in SPLITS)
+    return [Supply("sequences", train, validation)]

@@ -1,0 +1,81 @@
+import itertools
+
+import numpy as np
+import pytest
+from helpers import flags, metrics, photo, rainy_clip, random_weights, save_clip, shaken
+
+import prrn_jax
+from prrn_jax.infer.derainer import Derainer
+from prrn_jax.infer.frames import with_neighbours
+from prrn_jax.model.architectures import find_network
+from prrn_jax.weights import Part, Weights, load_weights
+
+
+@pytest.fixture(scope="module")
+def weights():
+    video = Part("video", {}, shaken(find_network("video").init(0), amount=0.02))
+    return Weights({**random_weights().parts, "video": video})
+
+
+def stacks_of(rainy, dry):
+    stacks = []
+    results = list(
+        with_neighbours(zip(rainy, dry, strict=True), lambda stack: stacks.append(stack) or stack[..., :3], 1)
+    )
+    assert len(results) == len(rainy)
+    return stacks
+
+
+@pytest.mark.parametrize("count", [2, 3, 9])
+def test_neighbours_are_aligned_and_their_opposites_stand_in_for_missing_ones(count):
+    dry = [photo(0, 90, 200)[:, 3 * n :][:, :121].copy() for n in range(count)]
+    stacks = stacks_of([frame + 9 for frame in dry], dry)
+    for frame, stack in zip(dry, stacks, strict=True):
+        assert stack.shape == (90, 121, 30)
+        for start in range(6, 30, 4):
+            error = np.abs(stack[..., start : start + 3] - frame.astype(int))
+            assert error[:, 12:-12].mean() < 1
+    if count == 9:
+        assert np.abs(stacks[4][..., 26:29] - dry[4].astype(int))[:, :6].mean() < 2
+
+
+def test_dry_frames_pass_and_memory_is_flat():
+    drawn, frame = itertools.count(), photo(0)
+    results = with_neighbours(((frame, frame) for _ in drawn), None, 2)
+    assert all(result is frame for result in itertools.islice(results, 50))
+    assert next(drawn) < 65
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_frames_come_back_as_many_and_as_their_kind(weights, seed):
+    rng = np.random.default_rng(seed)
+    dtype, channels = [np.uint8, np.uint16, np.float32][seed % 3], [(3,), (), (4,)][seed // 2]
+    sizes = [tuple(rng.choice([1, 9, 70], 2))] * seed + [(20, 30)] * 2
+    frames = [(rng.random((*size, *channels)) * (1 if seed % 3 == 2 else 255)).astype(dtype) for size in sizes]
+    results = list(Derainer(weights).frames(iter(frames)))
+    assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in frames]
+    np.testing.assert_equal(list(Derainer(weights).frames(frames, strength=0)), frames)
+
+
+def test_tiles_match_and_weights_with_no_video_part_go_frame_by_frame(weights, weights_file):
+    frames = rainy_clip(1, 4)[0]
+    whole, alone = list(Derainer(weights).frames(frames)), list(prrn_jax.derain_frames(frames, weights_file))
+    np.testing.assert_equal(alone, [prrn_jax.derain(frame, weights_file) for frame in frames])
+    assert np.abs(np.subtract(whole, alone, dtype=int)).mean() > 0.3
+    assert np.abs(np.subtract(whole, list(Derainer(weights, sides=[144]).frames(frames)), dtype=int)).max() <= 1
+
+
+@pytest.mark.slow
+def test_the_video_network_learns_in_the_one_trainer(prrn, photos, weights_file, tmp_path):
+    pytest.importorskip("av", reason="needs the video extra")
+    rainy, dry = rainy_clip()
+    folders = {
+        "sequences": photos,
+        "clips": save_clip(tmp_path / "wet", rainy),
+        "dry_clips": save_clip(tmp_path / "dry", dry),
+    }
+    settings = {f"data.{kind}_dir": folder for kind, folder in folders.items()}
+    settings |= {"init_from": weights_file, "data.sequences": 12, "data.scenes": 2, "data.crop": 32, "train.steps": 150}
+    prrn("train", "--config=video", "--workdir", tmp_path / "run", *flags(settings))
+    assert load_weights(tmp_path / "run").parts.keys() == {"streaks", "atmosphere", "video"}
+    assert metrics(tmp_path / "run")[-1]["val_psnr"] > metrics(tmp_path / "run")[-1]["val_photo_psnr"] + 1
