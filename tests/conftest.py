@@ -15,6 +15,7 @@ os.environ.update(
 )
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_scratch.name}/xla")
 os.environ.pop("PRRN_BRISQUE_MODEL", None)
+os.environ["PRRN_NIQE_MODEL"] = _scratch.name  # which has none, so that no test fetches it
 
 from helpers import random_weights, save_photos  # noqa: E402
 

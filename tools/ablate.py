@@ -16,6 +16,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from code_gap import code_gap, held_out_crops
 
 from prrn_jax.cli.main import guarded
 from prrn_jax.cli.options import add_overwrite, positive
@@ -52,7 +53,7 @@ TEACHERS: dict[str, dict[str, Any]] = {
     "without MIAM": {"model.miam": False},
     "streaks alone": {"data.recipe": "streaks"},
 }
-STUDENTS = {"student, lambda2 0": 0.0, "student, lambda2 0.001": 0.001, "student, lambda2 100": 100.0}
+STUDENTS = {f"student, lambda2 {weight:g}": weight for weight in (0.0, 0.001, 1.0, 100.0, 10_000.0)}
 
 
 def train_variants(args: argparse.Namespace, seed: int, extra: dict[str, str]) -> dict[str, Path]:
@@ -106,6 +107,20 @@ def spread_table(reports: list[dict[str, Any]]) -> tables.Table:
     return tables.Table("Ablations", rows, [note])
 
 
+def gap_table(gaps: list[dict[str, Any]]) -> tables.Table:
+    """Whether the alignment brings the codes of real and synthetic rain together."""
+
+    def cell(row: str, measure: str, form: str) -> str:
+        values = [of_seed[row][measure] for of_seed in gaps]
+        return f"{np.mean(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+    rows = [[row, cell(row, "alignment", ".1e"), cell(row, "distance", ".2f")] for row in ("teacher only", *STUDENTS)]
+    note = (
+        "Between crops of DDN-SIRR and of held-out photos under MPRain. The distance is in units of the codes' spread."
+    )
+    return tables.Table("The gap between real and synthetic codes", [["variant", "eq. 9", "distance"], *rows], [note])
+
+
 def main() -> None:
     """Train what is not yet trained, score it, and print the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -124,12 +139,20 @@ def main() -> None:
     cache_compilations()
     sets = [found for found in find_sets(args.data_dir, {}) if found.references or found.name == "ddn_sirr"]
     scorer, reports = Scorer(["psnr_y", "brisque", "entropy", "clipped"], psnr_cap=PSNR_CAP), []
+    real = [path for found in sets if not found.references for path in found.inputs]
+    if not real:
+        parser.error(f"{args.data_dir} does not hold DDN-SIRR")
+    config = load_config("teacher:small", COMMON | {"data.clean_dir": args.clean_dir} | extra)
+    gaps = []
     for seed in range(args.seeds):
-        models = [Model(name, str(run), 0.0) for name, run in train_variants(args, seed, extra).items()]
+        runs = train_variants(args, seed, extra)
+        crops = held_out_crops(config, real)
+        gaps.append({name: code_gap(runs[name], crops) for name in ("teacher only", *STUDENTS)})
+        models = [Model(name, str(run), 0.0) for name, run in runs.items()]
         with contextlib.redirect_stdout(sys.stderr):
             report = args.output / f"seed-{seed}" / "report"
             reports.append(evaluate(sets, models, scorer, report, protocol=protocol(psnr_cap=PSNR_CAP, dehaze=0)))
-    table = tables.as_markdown(spread_table(reports))
+    table = "\n\n".join(map(tables.as_markdown, (spread_table(reports), gap_table(gaps))))
     write_file(args.output / "ablation.md", table + "\n", overwrite=overwrite)
     write_file(args.output / "ablation.json", json.dumps(reports, indent=1), overwrite=overwrite)
     print(table)

@@ -31,7 +31,7 @@ from prrn_jax.evaluate.tables import Table, as_markdown
 from prrn_jax.runtime import cores, keep_freed_memory
 from prrn_jax.train.overrides import load_config, parse_overrides
 
-PARTS = ("paper", "small", "loading", "derain")
+PARTS = ("paper", "small", "loading", "derain", "video")
 _INFERENCE_SIZES = {"paper": (256, 256), "small": (736, 1280)}
 _STEPS = {"paper": 1, "small": 20}  # in a turn; SOAP renews its bases once in 20
 _CROPS = 480  # loaded in a turn
@@ -158,6 +158,22 @@ def time_derain(rounds: int) -> None:
     print(f"- prrn derain is {cases.FOLDER_SIZE * times[theirs] / times[ours]:.1f} times as fast")
 
 
+def time_video(rounds: int) -> None:
+    """Race `prrn derain` on a video with the photo model on its frames."""
+    for size in (cases.PHOTO, (1080, 1920)):
+        with tempfile.TemporaryDirectory() as folder:
+            case = partial(cases.derain_video, Path(folder, "in.mp4"), size)
+            ways = {
+                "prrn derain": partial(case, with_neighbours=True),
+                "photo model": partial(case, with_neighbours=False),
+            }
+            times, _ = race(f"{cases.CLIP_LENGTH} frames of {size[1]}x{size[0]}", ways, rounds)
+        ratio = times["prrn derain"] / times["photo model"]
+        print(
+            f"- {cases.CLIP_LENGTH / times['prrn derain']:.2f} frames a second, in {ratio:.2f} times the photo model's time\n"
+        )
+
+
 def main() -> None:
     """Run the chosen parts."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -178,6 +194,8 @@ def main() -> None:
     for part in args.parts or PARTS:
         if part == "derain":
             time_derain(args.rounds)
+        elif part == "video":
+            time_video(args.rounds)
         elif part == "loading":
             time_loading(args.rounds, parse_overrides(rest))
         else:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import jax.extend
 import numpy as np
 
 from prrn_jax.cores import core_devices, cpu_alone
+from prrn_jax.degrade.recipe import RECIPES, StreakRecipe
 from prrn_jax.infer.derainer import Derainer
 from prrn_jax.model.architectures import find_network
 from prrn_jax.model.network import Network
@@ -25,7 +26,10 @@ from prrn_jax.weights import STREAKS, Part, Weights
 Work = Callable[[], Any]
 PHOTO = (720, 1280)
 FOLDER_SIZE = 8
+CLIP_LENGTH = 24
 MATRIX_SIDE = 1024
+_RAIN = StreakRecipe(1.0, (0.7, 0.9), (30.0, 50.0), (0.5, 0.7), (0.3, 0.4))
+_NONE = replace(_RAIN, chance=0.0)
 
 
 def _prrn(shape: ModelShape) -> Network:
@@ -132,15 +136,47 @@ def torch_inference(shape: ModelShape | None, size: tuple[int, int]) -> Work:
     return torch.inference_mode()(lambda: (model(picture), wait()))
 
 
-def derain_folder(folder: Path) -> Work:
-    """`prrn derain` with the shipped weights, from JPEG files to JPEG files."""
-    from prrn_jax.cli.main import main
+def _rainy_frames(size: tuple[int, int], count: int) -> list[np.ndarray]:
+    """A pan over a scene, with new rain in each frame: a dry picture would be passed over quickly."""
+    from prrn_jax import add_rain
     from prrn_jax.datasets.scenes import make_scene
+
+    scene, recipe = (
+        make_scene(0, size[1] + 4 * count)[0],
+        replace(RECIPES["streaks"], convolved=_NONE, crossing=_NONE, streaks=_RAIN),
+    )
+    return [add_rain(scene[: size[0], 4 * number :][:, : size[1]], number, recipe) for number in range(count)]
+
+
+def _derain(given: Path, output: Path) -> Work:
+    from prrn_jax.cli.main import main
+
+    return lambda: main(["derain", str(given), "-o", str(output), "--overwrite"])
+
+
+def derain_folder(folder: Path) -> Work:
+    """`prrn derain` with the shipped weights, from rainy JPEG files to JPEG files."""
     from prrn_jax.media.images import Picture, write_picture
 
-    for number in range(FOLDER_SIZE):
-        write_picture(folder / f"in/{number}.jpg", Picture(make_scene(number, PHOTO[1])[0][: PHOTO[0]]))
-    return lambda: main(["derain", str(folder / "in"), "-o", str(folder / "out"), "--overwrite"])
+    for number, frame in enumerate(_rainy_frames(PHOTO, FOLDER_SIZE)):
+        write_picture(folder / f"in/{number}.jpg", Picture(frame))
+    return _derain(folder / "in", folder / "out")
+
+
+def derain_video(path: Path, size: tuple[int, int], *, with_neighbours: bool) -> Work:
+    """`prrn derain` from a rainy H.264 file to another; or the photo model alone, on frames that are decoded already."""
+    import av
+
+    from prrn_jax import load
+
+    frames = _rainy_frames(size, CLIP_LENGTH)
+    if not with_neighbours:
+        return lambda: sum(1 for _ in load().each(frames))
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 30, {"crf": "20"}, width=size[1], height=size[0])
+        for frame in (*(av.VideoFrame.from_ndarray(rgb, "rgb24") for rgb in frames), None):
+            container.mux(stream.encode(frame))
+    return _derain(path, path.with_stem("out"))
 
 
 def step_arithmetic(config: Config) -> float:

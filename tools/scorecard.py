@@ -1,13 +1,14 @@
 """Every measure of the model card, for one set of weights.
 
-DATA holds any of: masked/SET/{input,mask}, clips/rainy_test, paired/SET, and dry photos in rain_free*.
+DATA holds any of: masked/SET/{input,mask}, clips/{rainy_test,dry_test}, paired/SET, and dry photos in rain_free*.
 
 example: python tools/scorecard.py data --weights runs/release/judge
 """
 
 import argparse
+import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import cv2
@@ -26,6 +27,7 @@ from prrn_jax.runtime import cache_compilations
 from prrn_jax.video.clips import list_clips
 
 _ENLARGED = 4
+_DRY_FRAMES = 40  # of each dry clip
 
 
 def _psnrs(outputs: Iterable[np.ndarray], truths: Iterable[np.ndarray]) -> np.ndarray:
@@ -45,18 +47,54 @@ def masked(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[st
         yield f"masked/{folder.name}: {removed:.1%} of the streaks removed; elsewhere {elsewhere:.1f} dB"
 
 
-def clips(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[str]:
-    """Real clips, frame by frame, against their aligned neighbours."""
+def _rainy_clips(
+    data: Path, derain: Callable[..., dict[int, np.ndarray]], args: argparse.Namespace, how: str
+) -> Iterator[str]:
     scores = []
     for clip in (clip for folder in data.glob("clips/rainy_test") for clip in list_clips(folder)):
         frames = list(clip.frames())
-        chosen = range(REACH, len(frames) - REACH, args.every)
-        outputs = dict(zip(chosen, model.each(frames[index] for index in chosen), strict=True))
+        outputs = derain(frames, range(REACH, len(frames) - REACH, args.every))
         score = clip_scores(frames, outputs.__getitem__, args.every)
         scores.append((score["removed"], score["dry_psnr"]))
         yield f"  {clip.name}: {scores[-1][0]:.1%}; {scores[-1][1]:.1f} dB"
     if scores:
-        yield "clips/rainy_test: {:.1%} removed; dry pixels {:.1f} dB".format(*np.mean(scores, axis=0))
+        yield "clips/rainy_test {}: {:.1%} removed; dry pixels {:.1f} dB".format(how, *np.mean(scores, axis=0))
+
+
+def clips(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[str]:
+    """Real clips, frame by frame, against their aligned neighbours."""
+
+    def derain(frames: list[np.ndarray], chosen: range) -> dict[int, np.ndarray]:
+        return dict(zip(chosen, model.each(frames[index] for index in chosen), strict=True))
+
+    return _rainy_clips(data, derain, args, "as photos")
+
+
+def _unseen_rain(frames: list[np.ndarray]) -> list[np.ndarray]:
+    """Streaks from no generator that the networks learned from: new lines in each frame."""
+    rng, (height, width) = np.random.default_rng(0), frames[0].shape[:2]
+    rainy = []
+    for frame in frames:
+        rain = np.zeros((height, width), np.uint8)
+        for start in rng.uniform(-40, (width, height), (height * width // 1500, 2)):
+            ends = np.rint([start, start + rng.uniform(15, 60) * np.array([rng.normal(0.2, 0.04), 1])]).astype(int)
+            cv2.line(rain, *ends.tolist(), rng.uniform(30, 150), int(rng.integers(1, 3)), cv2.LINE_AA)
+        cover = cv2.GaussianBlur(rain, (0, 0), 0.7)[..., None] / 255
+        rainy.append(np.rint(frame + cover * (235.0 - frame)).astype(np.uint8))
+    return rainy
+
+
+def video(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[str]:
+    """Clips with the help of each frame's neighbours."""
+    yield from _rainy_clips(data, lambda frames, chosen: dict(enumerate(model.frames(frames))), args, "as video")
+    for clip in (clip for folder in data.glob("clips/dry_test") for clip in list_clips(folder)):
+        frames = list(itertools.islice(clip.frames(), _DRY_FRAMES))
+        rainy = _unseen_rain(frames)
+        dry, before, alone, together = (
+            _psnrs(outputs, frames).mean()
+            for outputs in (model.frames(frames), rainy, model.each(rainy), model.frames(rainy))
+        )
+        yield f"clips/dry_test/{clip.name}: {dry:.1f} dB; with rain {before:.1f}, as photos {alone:.1f}, as video {together:.1f}"
 
 
 def paired(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[str]:
@@ -85,7 +123,7 @@ def enlarged(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[
         yield f"paired/{folder.name} enlarged {_ENLARGED} times: {at_large - at_own:+.2f} dB against its own size"
 
 
-MEASURES = {measure.__name__: measure for measure in (masked, clips, paired, dry, enlarged)}
+MEASURES = {measure.__name__: measure for measure in (masked, clips, paired, dry, enlarged, video)}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Train weights like the shipped ones: the streak network, the drop network, the judge and the atmosphere network.
+"""Train weights like the shipped ones: the networks for streaks, drops, judging, video and haze, in turn.
 
 Run it again to go on where it stopped. A stage with 0 steps is left as --init-from has it. Any --config.FIELD=VALUE
 applies to the streak network; those of the seed, the photos and the devices apply to all.
@@ -23,7 +23,7 @@ from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config, parse_overrides
 from prrn_jax.weights import load_weights, save_weights
 
-STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "atmosphere": 10_000}
+STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "video": 60_000, "atmosphere": 10_000}
 _FOR_ALL = ("seed", "data.cache_dir", "data.scenes", "data.depth_model", "data.max_side", "train.devices")
 
 
@@ -32,7 +32,7 @@ def _arguments() -> tuple[argparse.Namespace, dict[str, str]]:
     parser.add_argument("clean_dir", type=Path, help="clean photos")
     parser.add_argument("--real-dir", default="", help="unpaired real rain, for the judge")
     parser.add_argument("--clips-dir", default="", help="rainy clips, or what `prrn lift` made of them")
-    parser.add_argument("--dry-clips-dir", type=Path, help="dry clips, whose frames join the photos")
+    parser.add_argument("--dry-clips-dir", type=Path, help="dry clips, for the video network and as photos")
     parser.add_argument("--drop-pairs-dir", default="", help="real pairs with drops")
     parser.add_argument("--init-from", default="", help="weights to go on from, such as `shipped`")
     for stage, steps in STEPS.items():
@@ -52,6 +52,11 @@ def _stages(args: argparse.Namespace, photos: str) -> dict[str, dict[str, Any]]:
         "streaks": streaks,
         "drops": drops,
         "judge": drops | streaks | {"data.rainy_dir": args.real_dir},
+        "video": {
+            "data.sequences_dir": photos,
+            "data.clips_dir": args.clips_dir,
+            "data.dry_clips_dir": str(args.dry_clips_dir or ""),
+        },
         "atmosphere": {"data.thumbnails_dir": photos},
     }
 

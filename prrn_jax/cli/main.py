@@ -13,7 +13,7 @@ from prrn_jax.errors import UserError
 from prrn_jax.progress import ConsoleHandler
 from prrn_jax.runtime import on_stop_signals
 
-COMMANDS = ("derain", "train", "synthesize", "lift", "score", "evaluate", "export", "weights")
+COMMANDS = ("derain", "train", "synthesize", "lift", "score", "evaluate", "describe", "export", "weights")
 log = logging.getLogger("prrn_jax")
 
 

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metrics",
         help="any of psnr_y,ssim_y,psnr_rgb,ssim_rgb (the default with a reference), brisque,entropy (the default "
-        "without) and clipped",
+        "without), niqe and clipped",
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
 
@@ -50,13 +50,15 @@ def _pairs(images: Path, reference: Path | None) -> tuple[Path, list[tuple[Path,
 def run(args: argparse.Namespace) -> None:
     """Print each picture's scores and their means."""
     from prrn_jax.evaluate import tables
-    from prrn_jax.evaluate.scorer import Scorer, mean_of, parse_metrics
+    from prrn_jax.evaluate.scorer import NEEDS, Known, Scorer, mean_of, parse_metrics
     from prrn_jax.media.images import read_rgb
     from prrn_jax.metrics.scores import FULL_REFERENCE, NO_REFERENCE
 
     metrics = parse_metrics(args.metrics) if args.metrics else list(FULL_REFERENCE if args.reference else NO_REFERENCE)
     if not args.reference and (needy := [name for name in metrics if name in FULL_REFERENCE]):
         raise UserError(f"{needy[0]} needs the ground truth. Add --reference DIR.")
+    if needy := [name for name in metrics if name in NEEDS and name not in FULL_REFERENCE]:
+        raise UserError(f"{needy[0]} needs {NEEDS[needy[0]]}, and the rainy pictures. Use `prrn evaluate`.")
     root, pairs = _pairs(args.images, args.reference)
     scorer, images = Scorer(metrics), {}
     with progress.bar("scoring", len(pairs)) as advance:
@@ -65,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
             if truth:
                 reference = read_rgb(truth)
                 require_same_size(path, picture.shape, truth, reference.shape)
-            images[printable(path.relative_to(root).as_posix())] = scorer(picture, reference)
+            images[printable(path.relative_to(root).as_posix())] = scorer(picture, Known(reference))
             advance()
     mean = {metric: mean_of(scores[metric] for scores in images.values()) for metric in metrics}
     for metric in metrics:

@@ -44,8 +44,9 @@ def run(args: argparse.Namespace) -> None:
 def _synthesize(args: argparse.Namespace) -> None:
     from collections import Counter
 
-    from prrn_jax.datasets.clean import list_photos, list_scenes, luminance_ratio, rain_on, share_out
+    from prrn_jax.datasets.clean import list_photos, list_scenes, rain_on, share_out
     from prrn_jax.degrade import RECIPES
+    from prrn_jax.degrade.haze import luminance_ratio
     from prrn_jax.media.images import Picture, UnreadableError, write_picture
     from prrn_jax.media.sheets import contact_sheet
     from prrn_jax.runtime import cache_compilations

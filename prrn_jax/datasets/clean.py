@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import jax
@@ -13,7 +12,6 @@ import numpy as np
 from prrn_jax.datasets.reside import list_clean_photos
 from prrn_jax.datasets.scenes import make_scene
 from prrn_jax.degrade import Recipe, Sample, Scene, Weather, draw, render
-from prrn_jax.degrade.haze import luminance
 from prrn_jax.media import depth as depth_maps
 from prrn_jax.media.files import file_digest, printable
 from prrn_jax.media.images import read_rgb, shrink
@@ -121,8 +119,3 @@ def rain_on(
         sample = _render(scene, _draw(numbers, recipe))
         rainy, rain_free = (from_float(np.asarray(picture)[:height, :width]) for picture in sample[:2])
         yield Sample(rainy, rain_free, image[part], depth[part])  # type: ignore[arg-type]
-
-
-def luminance_ratio(rainy: Any, clean: Any) -> float:
-    """An 8-bit rainy picture's mean luminance over the clean one's (the paper's Table 1)."""
-    return float(luminance(rainy).mean()) / max(float(luminance(clean).mean()), 1)

@@ -18,12 +18,12 @@ from prrn_jax.datasets.clean import (
     Photo,
     list_photos,
     list_scenes,
-    luminance_ratio,
     rain_on,
     share_out,
 )
 from prrn_jax.datasets.shards import Job, write_shard
 from prrn_jax.degrade import RECIPES, Recipe
+from prrn_jax.degrade.haze import luminance_ratio
 from prrn_jax.errors import UserError, import_extra
 from prrn_jax.media.files import file_digest
 from prrn_jax.media.images import shrunk_size

@@ -1,6 +1,6 @@
 """Haze, noise and gamma (paper §2.1)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +38,11 @@ def draw_haze(dice: Dice, recipe: HazeRecipe) -> Haze:
 def luminance(image: Image) -> Map:
     """BT.601 luma."""
     return 0.299 * image[..., 0] + 0.587 * image[..., 1] + 0.114 * image[..., 2]
+
+
+def luminance_ratio(rainy: Any, clean: Any) -> float:
+    """An 8-bit rainy picture's mean luminance over the clean one's (the paper's Table 1)."""
+    return float(luminance(rainy).mean()) / max(float(luminance(clean).mean()), 1)
 
 
 def transmission(depth: Map, *, density: ArrayLike) -> Map:

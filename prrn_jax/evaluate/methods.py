@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Protocol
 
 import numpy as np
@@ -10,11 +12,12 @@ import numpy as np
 from prrn_jax.errors import UserError
 from prrn_jax.evaluate.sets import TestSet
 from prrn_jax.infer.derainer import Controls, Derainer
-from prrn_jax.media.files import file_digest, list_images
-from prrn_jax.media.images import read_rgb
+from prrn_jax.media.files import file_digest, list_images, named_path
+from prrn_jax.media.images import encode_png, read_rgb
 from prrn_jax.media.pairing import match, require_same_size
 from prrn_jax.model.user_network import user_network
-from prrn_jax.weights import FILE_NAME, load_weights, locate
+from prrn_jax.records import digest
+from prrn_jax.weights import ATMOSPHERE, FILE_NAME, load_weights, locate
 
 
 class Method(Protocol):
@@ -22,6 +25,7 @@ class Method(Protocol):
 
     name: str
     fingerprints: Sequence[int]
+    parameters: int | None  # if it is run here
 
     def covers(self, test_set: TestSet) -> bool:
         """Whether it has outputs for this set."""
@@ -43,28 +47,47 @@ class Model:
         self._digest = file_digest(locate(weights))
         self._digest += "".join(file_digest(own[used]) for used in self._derainer.networks.values() if used in own)
         self.fingerprints: Sequence[int] = self._derainer.weights.fingerprints
+        self.parameters: int | None = sum(
+            part.size for name, part in self._derainer.weights.parts.items() if name != ATMOSPHERE or dehaze
+        )
+        self._clips: dict[Path, tuple[TestSet, str]] = {}
+        self._folder = cache(TemporaryDirectory)
 
     def covers(self, test_set: TestSet) -> bool:
-        """Every set."""
+        """Every set. A clip's frames are derained together from now on."""
+        if test_set.is_clip and test_set.inputs[0] not in self._clips:
+            self._clips |= dict.fromkeys(test_set.inputs, (test_set, digest(list(map(file_digest, test_set.inputs)))))
         return True
 
     def identity(self, path: Path) -> object:
-        """The digests of the weights and of any network's file, and the dehazing."""
-        return self._digest, self._dehaze
+        """The digests of the weights, of any network's file and of any clip, and the dehazing."""
+        return self._digest, self._dehaze, *self._clips.get(path, ())[1:]
 
     def output(self, path: Path, rainy: np.ndarray) -> np.ndarray:
         """The derained picture."""
-        return self._derainer(rainy, dehaze=self._dehaze)
+        if path not in self._clips:
+            return self._derainer(rainy, dehaze=self._dehaze)
+        clip, name = self._clips[path]
+        files = [Path(self._folder().name, f"{name}-{number}.png") for number in range(len(clip.inputs))]
+        if not files[-1].exists():
+            for file, frame in zip(
+                files, self._derainer.frames(map(read_rgb, clip.inputs), dehaze=self._dehaze), strict=True
+            ):
+                file.write_bytes(encode_png(frame))
+        return read_rgb(files[clip.inputs.index(path)])
 
 
 def models(weights: Sequence[str], dehaze: float, networks: Sequence[str] = ()) -> list[Model]:
-    """Models named for their run or file, or by their whole path where that would be ambiguous."""
-    files = [locate(path).absolute() for path in weights]
-    short = [file.parent.name if file.name == FILE_NAME else file.stem for file in files]
-    names = [
-        path if short.count(name) > 1 or path == "shipped" else name for name, path in zip(short, weights, strict=True)
+    """Models named as in `NAME=W`, or else for their run or file, or by their whole path where that is ambiguous."""
+    given = [
+        ("", entry) if Path(entry).exists() or "=" not in entry else named_path("--weights", entry) for entry in weights
     ]
-    return [Model(name, path, dehaze, networks) for name, path in zip(names, weights, strict=True)]
+    files = [locate(path).absolute() for _, path in given]
+    short = [file.parent.name if file.name == FILE_NAME else file.stem for file in files]
+    return [
+        Model(name or (path if short.count(brief) > 1 or path == "shipped" else brief), path, dehaze, networks)
+        for (name, path), brief in zip(given, short, strict=True)
+    ]
 
 
 @dataclass
@@ -74,19 +97,21 @@ class Outputs:
     name: str
     folder: Path
     fingerprints: Sequence[int] = ()
+    parameters: int | None = None
     _files: dict[Path, Path] = field(default_factory=dict)
 
-    def attach(self, sets: Sequence[TestSet]) -> None:
-        """Find every output before any work is done."""
+    def attached(self, sets: Sequence[TestSet]) -> "Outputs":
+        """Itself, once it has found every output, before any work is done."""
         places = [(s, self.folder / s.name) for s in sets if (self.folder / s.name).is_dir()]
         if not places and len(sets) > 1:
             list_images(self.folder)  # names a missing or empty folder
             raise UserError(f"{self.folder} needs a subfolder for each set that it covers, such as {sets[0].name}/.")
-        for test_set, place in places or [(sets[0], self.folder)]:
+        for test_set, place in places or [(only, self.folder) for only in sets]:
             self._files |= dict(match(test_set.inputs, test_set.root, list_images(place), place, spare_others=True))
+        return self
 
     def covers(self, test_set: TestSet) -> bool:
-        """The sets that `attach` found outputs for."""
+        """The sets that `attached` found outputs for."""
         return test_set.inputs[0] in self._files
 
     def identity(self, path: Path) -> object:

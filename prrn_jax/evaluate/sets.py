@@ -1,13 +1,15 @@
 """The sets to evaluate on."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import list_images
+from prrn_jax.media.files import file_digest, is_video, list_images, name_some, walk
+from prrn_jax.media.images import Picture, write_picture
 from prrn_jax.media.layouts import LAYOUTS
-from prrn_jax.media.pairing import list_pairs, pair_folders
+from prrn_jax.media.pairing import INPUT_FOLDERS, list_pairs, looks_like_truth, match, pair_folders
+from prrn_jax.video.clips import list_clips
 
 log = logging.getLogger(__name__)
 # The published sizes of common paired test sets.
@@ -30,6 +32,50 @@ class TestSet:
     inputs: list[Path]
     references: list[Path] | None = None
     published: int | None = None
+    masks: list[Path] | None = None  # of the streaks
+    is_clip: bool = False  # the inputs are its frames, in order
+
+
+def _masked_set(name: str, folder: Path) -> TestSet | None:
+    """One with `mask/` beside its rainy pictures."""
+    children = {child.name.lower(): child for child in folder.glob("*") if child.is_dir()}
+    inputs, masks = (
+        next((children[n] for n in names if n in children), None) for names in (INPUT_FOLDERS, ("mask", "masks"))
+    )
+    if inputs is None or masks is None:
+        return None
+    paths, found = map(list, zip(*match(list_images(inputs), inputs, list_images(masks), masks), strict=True))
+    return TestSet(name, inputs, paths, masks=found)
+
+
+def _plain_set(name: str, folder: Path) -> TestSet:
+    images = list_images(folder)
+    if truths := [path for path in images if looks_like_truth(path.relative_to(folder))]:
+        raise UserError(
+            f"{name_some(truths, 2)} would be scored as rain, but looks like ground truth. "
+            "Lay pairs out as input/ and target/, or give the folder of the rainy pictures alone."
+        )
+    return TestSet(name, folder, images)
+
+
+def open_clips(name: str, path: Path, store: Path) -> list[TestSet]:
+    """A set for each clip at `path`, or for the frames of a paired set. A video's frames are unpacked into `store`."""
+    if pair_folders(path):
+        return [replace(open_set(name, path), is_clip=True)]
+    if path.is_dir() and not any(map(is_video, walk(path))):
+        _plain_set(name, path)
+    clips, sets = list_clips(path), []
+    for clip in clips:
+        folder, files = clip.path, list(clip.files)
+        if not folder.is_dir():
+            folder, files = store / file_digest(clip.path)[:16], []
+            for number, frame in enumerate(clip.frames()):
+                files.append(folder / f"{number:05d}.png")
+                if not files[-1].exists():
+                    write_picture(files[-1], Picture(frame), like=clip.path)
+        title = name if len(clips) == 1 else f"{name}/{clip.path.relative_to(path).as_posix()}"
+        sets.append(TestSet(title, folder, files, is_clip=True))
+    return sets
 
 
 def open_set(name: str, folder: Path) -> TestSet:
@@ -37,8 +83,10 @@ def open_set(name: str, folder: Path) -> TestSet:
     if found := pair_folders(folder):
         inputs, references = map(list, zip(*list_pairs(folder), strict=True))
         return TestSet(name, found[0], inputs, references, _PAIRED_COUNTS.get(folder.resolve().name.lower()))
+    if masked := _masked_set(name, folder):
+        return masked
     if name not in LAYOUTS:
-        return TestSet(name, folder, list_images(folder))
+        return _plain_set(name, folder)
     layout = LAYOUTS[name]
     inputs = layout.rainy_inputs(folder)
     return TestSet(
@@ -62,11 +110,13 @@ def find_sets(data_dir: Path | None, named: dict[str, Path]) -> list[TestSet]:
             else:
                 log.info("Not found: %s. %s", name, layout.directions)
         for folder in (data_dir, *sorted(data_dir.glob("*")), *sorted(data_dir.glob("*/*"))):
-            if folder.is_dir() and folder not in named.values() and pair_folders(folder):
+            if (
+                folder.is_dir()
+                and folder not in named.values()
+                and (pair_folders(folder) or ((folder / "mask").is_dir() and _masked_set("", folder)))
+            ):
                 name = folder.resolve().name
-                name = f"{name}_paired" if name in LAYOUTS else name
+                name = f"{name}_{'paired' if pair_folders(folder) else 'masked'}" if name in LAYOUTS else name
                 folders[folder.relative_to(data_dir).as_posix() if name in folders else name] = folder
     folders |= named
-    if not folders:
-        raise UserError("There is no set to evaluate on. Give the benchmarks' folder, or --set NAME=DIR.")
     return [open_set(name, folder) for name, folder in folders.items()]

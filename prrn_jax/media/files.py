@@ -83,6 +83,14 @@ def name_some(paths: Sequence[object], limit: int = 5) -> str:
     return ", ".join(map(str, paths[:limit])) + rest
 
 
+def named_path(flag: str, entry: str) -> tuple[str, str]:
+    """An option's `NAME=PATH`. Either may itself hold "=": the split is the first that leaves a path that exists."""
+    splits = [(entry[:at], os.path.expanduser(entry[at + 1 :])) for at in range(1, len(entry) - 1) if entry[at] == "="]
+    if not splits:
+        raise UserError(f"{flag} takes NAME=PATH, not {entry!r}.")
+    return next((split for split in splits if os.path.exists(split[1]) or split[1] == "shipped"), splits[0])
+
+
 def file_digest(path: Path) -> str:
     """SHA-256 of a file's contents."""
     with path.open("rb") as file:

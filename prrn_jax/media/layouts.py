@@ -17,7 +17,8 @@ _NOT_INPUTS = re.compile(
 )
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A name in lower case, without spaces or punctuation."""
     return re.sub("[^a-z0-9]", "", name.lower())
 
 
@@ -50,9 +51,9 @@ class Layout:
         """This benchmark's folder: `data_dir` itself, or one up to two levels inside it."""
         for pattern in ("", "*", "*/*"):
             places = sorted(data_dir.glob(pattern)) if pattern else [data_dir.absolute()]
-            found = [path for path in places if _plain(path.name) in self.aliases and path.is_dir()]
-            # SPA's paired test set goes by the same name.
-            found = [path for path in found if not pair_folders(path)]
+            found = [path for path in places if plain(path.name) in self.aliases and path.is_dir()]
+            # SPA's paired and masked test sets go by the same name.
+            found = [path for path in found if not (pair_folders(path) or (path / "mask").is_dir())]
             if len(found) > 1:
                 raise UserError(f"{name_some(found)} could each be {self.title}. Keep one, or name it with --set.")
             if found:

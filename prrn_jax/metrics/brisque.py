@@ -63,7 +63,8 @@ def _symmetric_fit(x: np.ndarray) -> list[float]:
     return [shapes[np.abs(power / np.abs(x).mean() ** 2 - 1 / ratios).argmin()], power]
 
 
-def _asymmetric_fit(x: np.ndarray) -> list[float]:
+def asymmetric_fit(x: np.ndarray) -> list[float]:
+    """An asymmetric generalised Gaussian's shape, its mean, and the variance of each side."""
     shapes, ratios = _shapes()
     sides = np.minimum(x, 0), np.maximum(x, 0)
     energies = np.array([np.einsum("ij,ij", side, side) for side in sides])
@@ -75,23 +76,27 @@ def _asymmetric_fit(x: np.ndarray) -> list[float]:
     return [shapes[best], (right - left) * np.sqrt(ratios[best]), *variances]
 
 
-def _halved(image: np.ndarray) -> np.ndarray:
+def halved(image: np.ndarray) -> np.ndarray:
     """MATLAB's `imresize(image, 0.5)`: antialiased bicubic, with mirrored edges."""
     taps = np.array([-3, -9, 29, 111, 111, 29, -9, -3]) / 256
     return cv2.sepFilter2D(image, -1, taps, taps, anchor=(3, 3), borderType=cv2.BORDER_REFLECT)[::2, ::2]
 
 
+def normalised(image: np.ndarray, border: int) -> np.ndarray:
+    """Less its local mean, over its local deviation. `border` is OpenCV's way to go on beyond the edges."""
+    window = gaussian_window(7, 7 / 6)
+    mean, power = (cv2.sepFilter2D(x, -1, window, window, borderType=border) for x in (image, image**2))
+    return (image - mean) / (np.sqrt(np.abs(power - mean**2)) + 1)
+
+
 def features(grey: np.ndarray) -> np.ndarray:
     """The 36 statistics of locally normalised luminance and of its neighbours' products, at two scales."""
-    window, values = gaussian_window(7, 7 / 6), []
-    for image in (grey, _halved(grey)):
-        mean, power = (
-            cv2.sepFilter2D(x, -1, window, window, borderType=cv2.BORDER_CONSTANT) for x in (image, image**2)
-        )
-        normalised = (image - mean) / (np.sqrt(np.abs(power - mean**2)) + 1)
-        values += _symmetric_fit(normalised)
+    values = []
+    for image in (grey, halved(grey)):
+        contrast = normalised(image, cv2.BORDER_CONSTANT)
+        values += _symmetric_fit(contrast)
         for shift in ((0, 1), (1, 0), (1, 1), (-1, 1)):
-            values += _asymmetric_fit(normalised * np.roll(normalised, shift, (0, 1)))
+            values += asymmetric_fit(contrast * np.roll(contrast, shift, (0, 1)))
     return np.array(values)
 
 

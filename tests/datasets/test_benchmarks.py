@@ -2,6 +2,7 @@ import pytest
 import tensorflow_datasets as tfds
 from helpers import save_photos
 
+import prrn_jax.datasets  # noqa: F401
 from prrn_jax.errors import UserError
 from prrn_jax.media.layouts import LAYOUTS
 

@@ -95,6 +95,7 @@ def test_it_goes_on_where_it_stopped_and_reuses_nothing_stale(prrn, data, tmp_pa
 
     monkeypatch.setattr(methods.Model, "output", counted)
     monkeypatch.setattr("prrn_jax.evaluate.page.section", lambda *_: "")
+    monkeypatch.setattr("prrn_jax.evaluate.report.spread_over", lambda *_: [])
     save_weights(weights, random_weights())
     assert (run(130), run(), run()) == (3, 1, 0)
     save(data / "paired/mine/norain/norain-001.png", photo(77))

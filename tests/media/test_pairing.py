@@ -16,6 +16,9 @@ from prrn_jax.media.pairing import list_pairs
         ("rain/00{}.png", "gt/00{}gt.png"),
         ("data/{}_rain.png", "gt/{}_clean.PNG"),
         ("rain/norain-{}x2.png", "norain/norain-{}.png"),
+        ("input/{}_out.png", "gt/{}.png"),
+        ("input/rain-{}_PReNet_6.png", "gt/norain-{}.png"),
+        ("input/{}.png", "gt/{}-B.png"),
         ("input/{}/a.png", "target/{}/a.png"),
     ],
 )

@@ -5,7 +5,7 @@ from scipy.stats import gennorm
 from skimage.color import rgb2ycbcr
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from prrn_jax.evaluate.brisque_model import CHECKSUMS, load_regressor
+from prrn_jax.evaluate.authors_models import RELEASES, load_model
 from prrn_jax.media.files import file_digest
 from prrn_jax.media.images import read_rgb
 from prrn_jax.metrics import brisque, fidelity, scores
@@ -44,28 +44,32 @@ def test_published_brisque_and_entropy(test_data, monkeypatch, name, published, 
     picture = read_rgb(test_data / f"brisque/images/{name}.png")
     assert scores.entropy(picture) == pytest.approx(entropy, abs=0.001)
     if published is not None:  # I19's flat areas leave its score to rounding noise
-        assert brisque.brisque(picture, load_regressor()) == pytest.approx(published, abs=0.2)
+        assert brisque.brisque(picture, load_model("brisque")) == pytest.approx(published, abs=0.2)
 
 
 def test_checksums_are_the_releases(test_data):
-    assert {name: file_digest(test_data / "brisque/model" / name) for name in CHECKSUMS} == CHECKSUMS
+    assert {
+        name: file_digest(test_data / "brisque/model" / name) for name in RELEASES["brisque"].checksums
+    } == RELEASES["brisque"].checksums
 
 
 @pytest.mark.parametrize("beta", [0.7, 2.0])
 def test_fits_recover_a_generalised_gaussian(beta):
     x = gennorm.rvs(beta, size=(400, 400), random_state=0)
     assert brisque._symmetric_fit(x) == pytest.approx([beta, gennorm.var(beta)], rel=0.05)
-    assert brisque._asymmetric_fit(x)[0] == pytest.approx(beta, rel=0.05)
+    assert brisque.asymmetric_fit(x)[0] == pytest.approx(beta, rel=0.05)
 
 
 def test_regressor_reads_sparse_libsvm_files(toy_brisque):
     # Features of 1 scale to 0, so the distances are the vectors' own lengths.
-    assert load_regressor()(np.ones(36)) == pytest.approx(50 * np.exp(-0.05 * 0.5) - 30 * np.exp(-0.05 * 1.0625) + 20)
+    assert load_model("brisque")(np.ones(36)) == pytest.approx(
+        50 * np.exp(-0.05 * 0.5) - 30 * np.exp(-0.05 * 1.0625) + 20
+    )
 
 
 @pytest.mark.parametrize("picture", [np.full((64, 64, 3), 90, np.uint8), photo(0, 5, 200), photo(0, 1, 1)])
 def test_flat_and_tiny_pictures_get_no_score(toy_brisque, picture):
-    assert brisque.brisque(picture, load_regressor()) is None
+    assert brisque.brisque(picture, load_model("brisque")) is None
     assert scores.entropy(picture) is None
 
 

@@ -12,7 +12,7 @@ def test_both_measures_see_how_much_rain_went_and_give_nothing_for_too_much(shar
     outputs = [(1 - share) * wet + share * clean.astype(float) for wet, clean in zip(rainy, dry, strict=True)]
     scores = clip_scores(rainy, outputs.__getitem__)
     assert (scores["removed"], scores["rain_removed"]) == pytest.approx((1 - abs(1 - share), share), abs=0.07)
-    assert scores["dry_psnr"] > 60
+    assert scores["dry_psnr"] == 50
     assert scores["darkening"] < 0.05
     masked = masked_scores(rainy[0], outputs[0], (rainy[0] != dry[0]).any(-1))
     assert (masked["streaks_removed"], masked["elsewhere"]) == pytest.approx((1 - abs(1 - share), 50), abs=0.03)

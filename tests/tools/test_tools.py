@@ -75,7 +75,7 @@ def test_the_torch_twin_takes_the_same_step():
 def test_the_release_tool_trains_every_part_and_the_scorecard_measures_them(photos, real_photos, tmp_path):
     save_clip(tmp_path / "data/clips/rainy_test/one", rainy_clip()[0])
     save_photos(tmp_path / "data/rain_free", ["1.png"])
-    steps = [f"--{stage}-steps=3" for stage in ("streaks", "drops", "judge", "atmosphere")]
+    steps = [f"--{stage}-steps=3" for stage in ("streaks", "drops", "judge", "atmosphere")] + ["--video-steps=0"]
     settings = flags(QUICK | {"model.miam_level": 0, "data.scenes": 2})
     output, folders = tmp_path / "w.safetensors", ["--real-dir", real_photos, "--clips-dir", tmp_path / "data/clips"]
     finish(
@@ -87,7 +87,7 @@ def test_the_release_tool_trains_every_part_and_the_scorecard_measures_them(phot
     for part in ("streaks", "drops", "judge"):
         np.testing.assert_equal(weights.parts[part].params, load_weights(tmp_path / part).parts[part].params)
     printed = finish(start(ROOT / "tools/scorecard.py", tmp_path / "data", "--weights", output))
-    assert "clips/rainy_test: " in printed
+    assert "clips/rainy_test as video: " in printed
     assert "rain_free: " in printed
     again = start(ROOT / "tools/train_release.py", photos, "--real-dir", real_photos, "-o", output)
     assert "--overwrite" in finish(again, 1)
@@ -103,4 +103,18 @@ def test_ablations_get_equal_steps(photos, real_photos, toy_brisque, tmp_path):
         path.parent.name: json.loads(path.read_text())["train"]["steps"]
         for path in tmp_path.glob("seed-0/*/config.json")
     }
-    assert sorted(steps.values()) == [1, 1, 1, 5, 5, 5]
+    assert sorted(steps.values()) == [1, 1, 1, 1, 1, 5, 5, 5]
+    assert "| eq. 9 |" in (tmp_path / "ablation.md").read_text()
+
+
+@pytest.mark.slow
+def test_another_network_is_trained_on_both_rains_and_compared(photos, toy_brisque, tmp_path):
+    save_photos(tmp_path / "data/ddn_sirr", ["1.png", "2.png"], 20)
+    arguments = tmp_path / "data", "--clean-dir", photos, "--steps=3", "--config.data.crop=16", "-o", tmp_path
+    finish(start(ROOT / "tools/other_network.py", *arguments))
+    (pair,) = json.loads((tmp_path / "report/report.json").read_text())["sets"]["ddn_sirr"]["between"]
+    assert (pair["method"], pair["less"]) == ("MPRain", "streaks alone")
+    assert [
+        load_weights(tmp_path / run).parts["streaks"].trained_on["recipe"]["haze"]["chance"]
+        for run in ("streaks", "paper")
+    ] == [0, 1]
