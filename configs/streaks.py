@@ -13,12 +13,13 @@ def get_config() -> ConfigDict:
     config = preset("small")
     config.model.steered = True
     config.data.recipe = "photo"
-    config.data.clean_share = 0.55
-    config.data.clips_share = 0.45
+    config.data.clean_share = 0.5
+    config.data.clips_share = 0.5
     config.loss.log_mse = 0.15
     config.loss.log_mse_floor = 4e-4
     config.loss.leftover = 2.0
-    config.loss.rain_weight = 6.0
+    config.loss.rain_weight = 7.0
+    config.loss.heavy_rain = 0.035
     config.train.steps = 100_000
     config.train.learning_rate = 7e-4
     config.train.warmup = 100

@@ -169,9 +169,8 @@ def time_video(rounds: int) -> None:
             }
             times, _ = race(f"{cases.CLIP_LENGTH} frames of {size[1]}x{size[0]}", ways, rounds)
         ratio = times["prrn derain"] / times["photo model"]
-        print(
-            f"- {cases.CLIP_LENGTH / times['prrn derain']:.2f} frames a second, in {ratio:.2f} times the photo model's time\n"
-        )
+        pace = cases.CLIP_LENGTH / times["prrn derain"]
+        print(f"- {pace:.2f} frames a second, in {ratio:.2f} times the photo model's time\n")
 
 
 def main() -> None:

@@ -164,7 +164,7 @@ def derain_folder(folder: Path) -> Work:
 
 
 def derain_video(path: Path, size: tuple[int, int], *, with_neighbours: bool) -> Work:
-    """`prrn derain` from a rainy H.264 file to another; or the photo model alone, on frames that are decoded already."""
+    """`prrn derain` from a rainy H.264 file to another; or the photo model alone, on decoded frames."""
     import av
 
     from prrn_jax import load

@@ -94,7 +94,7 @@ def video(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[str
             _psnrs(outputs, frames).mean()
             for outputs in (model.frames(frames), rainy, model.each(rainy), model.frames(rainy))
         )
-        yield f"clips/dry_test/{clip.name}: {dry:.1f} dB; with rain {before:.1f}, as photos {alone:.1f}, as video {together:.1f}"
+        yield f"dry {clip.name}: {dry:.1f} dB; rained on {before:.1f}, as photos {alone:.1f}, as video {together:.1f}"
 
 
 def paired(data: Path, model: Derainer, args: argparse.Namespace) -> Iterator[str]:

@@ -14,10 +14,10 @@ from prrn_jax.weights import DROPS, JUDGE, STREAKS
 MOST_HALVINGS = 3
 LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
 _DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
-_STREAKS_DOUBT = (-1.5, 0.0)  # the judge's logits, between which a network's change fades in
+_STREAKS_DOUBT = (-1.2, -0.4)  # the judge's logits, between which a network's change fades in
 _DROPS_DOUBT = (-0.5, 1.0)
 _BOLD_LOGITS = 3.0  # by which full boldness sways the judge
-_WIDE = (0.8, 1.0)  # the size from which streaks are wide enough to be removed from a reduced picture
+_WIDE = (1.2, 1.4)  # the size from which streaks are wide enough to be removed from a reduced picture
 
 
 class Operations(Protocol):

@@ -24,18 +24,27 @@ def _part(layer: np.ndarray, side: int, zoom: float, stretch: float, rng: np.ran
 
 
 def laid_patterns(layers: Sequence[np.ndarray], size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Endless squares of one rain, from parts of these layers: scaled, drawn out, tilted and made stronger."""
+    """Endless squares of one rain, from parts of these layers: scaled, drawn out, tilted and made stronger.
+
+    Most fall as they did. Some are spray, which flies every way, and some the long threads that run off a roof.
+    """
+    kind = rng.choice(["falling", "spray", "threads"], p=[0.74, 0.13, 0.13])
     scale, stretch = np.exp(rng.normal(-0.05, 0.5)).clip(0.4, 3.2), np.exp(rng.uniform(-0.2, 1.4) * rng.random())
+    if kind == "threads":
+        scale, stretch = rng.uniform(1, 3), rng.uniform(2, 7)
     tilt, mirror = rng.normal(0, rng.choice([8, 28], p=[0.7, 0.3])), rng.choice([1, -1])
-    side = int(size * (abs(np.cos(np.radians(tilt))) + abs(np.sin(np.radians(tilt))))) + 2
-    turning = cv2.getRotationMatrix2D((side / 2, side / 2), tilt, 1)
-    turning[:, 2] -= (side - size) / 2
+    scatter, count = (50, 4) if kind == "spray" else (1.5, rng.choice([1, 2, 3, 6], p=[0.25, 0.3, 0.25, 0.2]))
     peak = max(float(np.percentile(layers[0][::3], 99.9)) / 255, 1e-3)
     gain = min(np.exp(rng.uniform(np.log(0.13), np.log(0.95))) / peak, _MOST_GAIN)
-    count = rng.choice([1, 2, 3, 6], p=[0.25, 0.3, 0.25, 0.2])
+
+    def sheet(layer: np.ndarray) -> np.ndarray:
+        angle = rng.normal(tilt, scatter)
+        side = int(size * (abs(np.cos(np.radians(angle))) + abs(np.sin(np.radians(angle))))) + 2
+        turning = cv2.getRotationMatrix2D((side / 2, side / 2), angle, 1)
+        turning[:, 2] -= (side - size) / 2
+        part = _part(layer, side, scale * rng.uniform(0.8, 1.2), 1 if kind == "spray" else stretch, rng)
+        return cv2.warpAffine(part, turning, (size, size), flags=cv2.INTER_CUBIC) * rng.uniform(0.5, 1)
+
     while True:
-        pattern = np.zeros((side, side), np.float32)
-        for number in rng.integers(len(layers), size=count):
-            pattern += _part(layers[number], side, scale * rng.uniform(0.8, 1.2), stretch, rng) * rng.uniform(0.5, 1)
-        pattern = cv2.warpAffine(pattern, turning, (size, size), flags=cv2.INTER_CUBIC)[:, ::mirror]
+        pattern = np.sum([sheet(layers[number]) for number in rng.integers(len(layers), size=count)], 0)[:, ::mirror]
         yield np.tanh(np.maximum(pattern - 0.3 / 255, 0) * gain).astype(np.float32)

@@ -13,9 +13,10 @@ from prrn_jax.model.conv import Conv, Features
 from prrn_jax.model.filters import fine_detail
 from prrn_jax.model.kernels import Tunable
 from prrn_jax.model.steering import USUAL_SIZE, Traits
-from prrn_jax.model.unet import Encoder, Extent, fold, inside
+from prrn_jax.model.unet import Encoder, Extent, fold, inside, unfold
 
 CELL = 32  # pixels along one piece of evidence
+SKETCH = 4  # values along a cell, of how much the rain brightens it: for training, which they hasten
 _WIDTH = 64
 
 
@@ -45,18 +46,22 @@ class Judge(Tunable):
     def __init__(self, *, rng: Generator) -> None:
         self.encoder = Encoder(28, (48, 56, 64, 80), (2, 2, 2, 1), stride=4, rng=rng)
         self.describe, self.suspect = Conv(80, _WIDTH, 1, rng=rng), Conv(80, 2, 1, gain=0.1, rng=rng)
+        self.sketch = Conv(64, (SKETCH // 2) ** 2, 3, gain=0.0, rng=rng)
         self.weigh, self.decide = Conv(3 * _WIDTH + 2, 96, 1, rng=rng), Conv(96, 5, 1, gain=0.1, rng=rng)
 
     def __call__(self, images: Float[Array, "b h w 3"], *, extent: Extent = None) -> tuple[Features, Array]:
-        """Each cell's evidence, which starts with its own logits of streaks and drops; and the verdict's numbers."""
+        """Each cell's evidence, from its logits of streaks and drops to its sketch; and the verdict's numbers."""
         brightness = images.mean(-1, keepdims=True)
         detail = 0.6 * jnp.arcsinh(60 * fine_detail(brightness, inside(images, extent, 1)))  # faint rain shows too
         colours = 3 * reduce(images - 0.5, "b (h 2) (w 2) c -> b h w c", "mean")
         x = jnp.concatenate([fold(detail, 4), fold(colours, 2)], -1).astype(self.kernels.dtype)
-        x = self.encoder(x, extent)[-1].astype(jnp.float32)
+        *_, finer, x = (level.astype(jnp.float32) for level in self.encoder(x, extent))
+        sketch = fold(unfold(self.sketch(finer, inside(finer, extent, CELL // 2)), SKETCH // 2), SKETCH)
         logits, looks = self.suspect(x), jnp.tanh(0.5 * self.describe(x))
         chances = jax.nn.sigmoid(logits)
-        evidence = jnp.concatenate([logits, chances, looks, chances[..., :1] * looks, chances[..., 1:] * looks], -1)
+        evidence = jnp.concatenate(
+            [logits, chances, looks, chances[..., :1] * looks, chances[..., 1:] * looks, sketch], -1
+        )
         within = inside(evidence, extent, CELL)
         counted = jnp.ones_like(logits[..., :1]) if within is None else within[None, :, :, None].astype(jnp.float32)
         return evidence, self.conclude((evidence * counted).sum((1, 2)) / counted.sum((1, 2)))

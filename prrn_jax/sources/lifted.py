@@ -18,7 +18,7 @@ from prrn_jax.sources.rendered import FreshRain, as_stored, clean_photos
 from prrn_jax.sources.source import Catalogue, Rain, Supply
 from prrn_jax.sources.stored import Stored
 
-_LAID_SHARE = 0.75  # of the clips' share; the rest is the pairs
+_LAID_SHARE = 0.85  # of the clips' share; the rest is the pairs
 _LAYERS = 3  # of one clip, that go with a photo
 _COMBINATIONS = 32  # of layers, for each photo
 

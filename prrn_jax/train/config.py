@@ -18,6 +18,7 @@ class Loss:
     log_mse_floor: float = 1e-4
     leftover: float = 1.0  # in that MSE, the weight of pixels that are still too bright
     rain_weight: float = 1.0  # and of pixels that the rain changed
+    heavy_rain: float = 0.0  # the RMS of a crop's rain at which those two weights have half their effect; 0 is none
     fidelity: float = 20.0  # λ1
     alignment: float = 0.001  # λ2
 

@@ -8,15 +8,16 @@ import numpy as np
 import optax
 from einops import reduce
 
-from prrn_jax.model.judge import CELL, Verdict
+from prrn_jax.model.judge import CELL, SKETCH, Verdict
 from prrn_jax.model.network import Output
 from prrn_jax.model.steering import Traits, traits_of, visible_pixels
+from prrn_jax.model.unet import fold
 from prrn_jax.sources.feed import Batch
 from prrn_jax.sources.source import Rain
 
 _CORNER_CHANCE = 0.2
 _FAINT = np.array([1.5 / 255, 4 / 255])  # the change by streaks and by drops at which a cell counts as half wet
-_LEAST_PIXELS = (25, 600)  # of streaks and of drops that must show before a picture counts as wet
+_LEAST_OF_STREAKS, _LEAST_OF_DROPS = 60, 1000  # pixels that must show before a picture counts as wet
 _TRUST_IN_LIFTED = 0.25  # a lifted frame keeps some of its rain
 
 
@@ -27,6 +28,7 @@ class Cases(NamedTuple):
     wet: jax.Array  # (n, 2)
     weight: jax.Array  # (n, 2)
     wet_cells: jax.Array  # (n, rows, columns, 2)
+    sketches: jax.Array  # (n, rows, columns, SKETCH**2)
     cell_weight: jax.Array  # (n,)
     traits: Traits  # of the wet half
     trait_weight: jax.Array
@@ -49,7 +51,12 @@ def cases_of(batch: Batch) -> Cases:
     power = reduce(rain**2, "b (h i) (w j) -> b h w 1", "mean", i=CELL, j=CELL)
     wet_cells = kind[:, None, None] * power / (power + _FAINT**2)
 
-    shows = unpaired | (visible_pixels(rain) > jnp.where(drops, *_LEAST_PIXELS[::-1]))
+    sketches = fold(reduce(rain, "b (h i) (w j) -> b h w 1", "mean", i=CELL // SKETCH, j=CELL // SKETCH), SKETCH)
+    sketches = jnp.arcsinh(25 * sketches)
+
+    shows = unpaired | jnp.where(
+        drops, visible_pixels(rain / 2.5) > _LEAST_OF_DROPS, visible_pixels(rain) > _LEAST_OF_STREAKS
+    )
     # A real rainy photo may have drops too, and rain that hardly shows counts neither way.
     wet_weight = jnp.where(kind > 0, shows[:, None], ~unpaired[:, None]).astype(jnp.float32)
     trust = jnp.where(batch.rain == Rain.LIFTED, _TRUST_IN_LIFTED, 1.0) * ~unpaired
@@ -59,6 +66,7 @@ def cases_of(batch: Batch) -> Cases:
         wet=jnp.concatenate([kind, 0 * kind]),
         weight=jnp.concatenate([wet_weight, trust[:, None] * jnp.ones(2)]) * jnp.tile(counted, 2)[:, None],
         wet_cells=jnp.concatenate([wet_cells, 0 * wet_cells]),
+        sketches=jnp.concatenate([sketches, 0 * sketches]),
         cell_weight=jnp.concatenate([~unpaired, trust]) * jnp.tile(counted, 2),
         traits=traits_of(rain),
         trait_weight=(shows & ~drops & ~unpaired) * counted,
@@ -66,15 +74,17 @@ def cases_of(batch: Batch) -> Cases:
 
 
 def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
-    """Of the verdicts, of each cell's own suspicion, and of the streaks' traits; and the share of wrong verdicts."""
+    """Of the verdicts, of each cell's suspicion and sketch, and of the traits; and the share of wrong verdicts."""
     numbers = jnp.asarray(output.codes)[:, 0]
     verdicts = optax.sigmoid_binary_cross_entropy(numbers[:, :2], cases.wet)
     cells = optax.sigmoid_binary_cross_entropy(output.images[..., :2], cases.wet_cells).mean((1, 2, 3))
+    sketches = ((output.images[..., -(SKETCH**2) :] - cases.sketches) ** 2).mean((1, 2, 3))
     found = Verdict.of(numbers[: len(cases.trait_weight)]).traits
     errors = jnp.abs(found.direction - cases.traits.direction).mean(-1) + jnp.abs(found.size - cases.traits.size)
     return {
         "verdicts": (verdicts * cases.weight).mean(),
         "cells": (cells * cases.cell_weight).mean(),
+        "sketches": (sketches * cases.cell_weight).mean(),
         "traits": (errors * cases.trait_weight).mean(),
         "wrong": (((numbers[:, :2] > 0) != cases.wet) * cases.weight).mean(),
     }

@@ -24,9 +24,12 @@ def reconstruction_loss(
     loss = 1 - ssim(output, target)
     if settings.log_mse:
         # Both weights make a model bolder where it is unsure: `leftover` since rain is brighter than its ground.
-        error = jnp.where(output > target, settings.leftover, 1) * (output - target) ** 2
         wet = jnp.minimum(jnp.abs((rainy - target).mean(-1, keepdims=True)) / PLAIN_RAIN, 1)
-        error *= 1 + (settings.rain_weight - 1) * wet
+        boldness: Array | float = 1.0
+        if settings.heavy_rain:  # which leaves no doubt that it is there, and would only be darkened too much
+            boldness = 1 / (1 + (mse(rainy, target)[..., None, None, None] / settings.heavy_rain**2) ** 2)
+        error = jnp.where(output > target, 1 + (settings.leftover - 1) * boldness, 1) * (output - target) ** 2
+        error *= 1 + (settings.rain_weight - 1) * boldness * wet
         loss += settings.log_mse * jnp.log1p(error.mean((-3, -2, -1)) / settings.log_mse_floor)
     return _mean_over_crops(loss, crop_weights)
 

@@ -12,7 +12,7 @@ from helpers import MINI, photo, prrn_of, random_weights, save, save_photos
 from prrn_jax.errors import UserError
 from prrn_jax.infer import files as infer_files
 from prrn_jax.media import writing
-from prrn_jax.media.images import Picture, write_picture
+from prrn_jax.media.images import Picture, read_rgb, write_picture
 from prrn_jax.model import shape
 from prrn_jax.weights import Weights, load_weights, save_weights
 from prrn_jax.weights import parts as parts_module
@@ -89,17 +89,17 @@ def test_a_picture_that_does_not_fit_the_disk_is_not_put_in_place(tmp_path, suff
 def test_nor_is_a_video(tmp_path, suffix):
     import av
 
-    from prrn_jax.media.video import transcode
+    from prrn_jax.video.transcode import transcode
 
     source, whole = tmp_path / "in.mp4", tmp_path / f"whole{suffix}"
     with av.open(source, "w") as container:
         stream = container.add_stream("libx264", 10, width=64, height=48)
         for frame in (*(av.VideoFrame.from_ndarray(photo(n)) for n in range(4)), None):
             container.mux(stream.encode(frame))
-    transcode(source, whole, lambda rgb: rgb)
+    transcode(source, whole, iter)
     for size in (whole.stat().st_size - 1, whole.stat().st_size // 2):
         with pytest.raises(OSError), room_for(size):
-            transcode(source, tmp_path / f"cut{suffix}", lambda rgb: rgb)
+            transcode(source, tmp_path / f"cut{suffix}", iter)
     assert set(tmp_path.iterdir()) == {source, whole}
 
 
@@ -120,7 +120,8 @@ def test_a_signal_leaves_no_partial_file(prrn, weights_file, tmp_path, monkeypat
         assert signal.getsignal(number) == signal.SIG_DFL
     finally:
         signal.signal(number, before)
-    assert not contents(tmp_path / "out")
+    assert set(contents(tmp_path / "out")) <= {"a.png"}  # whose writing was under way, and was seen through
+    assert all(read_rgb(path).shape == (48, 64, 3) for path in tmp_path.glob("out/*"))
 
 
 @pytest.mark.parametrize(

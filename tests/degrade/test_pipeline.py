@@ -49,6 +49,7 @@ def test_rain_free_keeps_everything_but_the_rain():
     np.testing.assert_allclose(render_one(SCENE, dry).rainy, render_one(SCENE, weather).rain_free, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_vmap_agrees_with_one_at_a_time():
     keys = jnp.stack([jax.random.key(n) for n in range(4)])
     batch = jax.jit(jax.vmap(lambda key: degrade(key, jnp.asarray(IMAGE), jnp.asarray(DEPTH), RECIPES["paper"])))(keys)

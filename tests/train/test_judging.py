@@ -34,7 +34,7 @@ def test_rain_that_does_not_show_counts_neither_way_and_rain_in_a_corner_counts(
 
 def test_the_right_verdicts_cost_nothing():
     cases = jax.jit(cases_of)(batch_of([Rain.STREAKS, Rain.DROPS]))
-    numbers = np.hstack([40 * cases.wet - 20, np.zeros((4, 3))])[:, None]
-    right, wrong = (judge_losses(Output(np.zeros((4, 2, 2, 2)), sign * numbers), cases) for sign in (1, -1))
+    numbers = np.hstack([40 * cases.wet - 20, np.zeros((4, 3))], dtype="f4")[:, None]
+    right, wrong = (judge_losses(Output(np.zeros((4, 2, 2, 18), "f4"), sign * numbers), cases) for sign in (1, -1))
     assert (right["verdicts"], right["wrong"]) == pytest.approx((0, 0), abs=1e-6)
     assert wrong["wrong"] == pytest.approx(cases.weight.mean())

@@ -65,6 +65,7 @@ def test_the_manuals_network_goes_through_every_command(prrn, photos, real_photo
     assert "other layers" in prrn("train", "--config=teacher:tiny", "--workdir=t", own, *common, status=1).err
 
 
+@pytest.mark.slow
 def test_batch_norm_and_dropout_train_and_resume(prrn, photos, tmp_path):
     layers = "self.norm = nnx.BatchNorm(3, momentum=0.5, rngs=rngs); self.drop = nnx.Dropout(0.5, rngs=rngs)"
     spec = network_file(tmp_path, "x + 0.1 * self.drop(self.conv(self.norm(x + 5)))", layers)
@@ -187,6 +188,7 @@ def test_a_new_network_and_a_new_source_are_a_file_and_a_name_each(prrn, photos,
     assert prrn_jax.derain(photo(9) // 2, tmp_path / "run").mean() > 1.5 * (photo(9) // 2).mean()
 
 
+@pytest.mark.slow
 def test_the_atmosphere_network_learns_in_the_one_trainer_and_the_other_parts_stay(
     prrn, photos, weights_file, tmp_path
 ):
