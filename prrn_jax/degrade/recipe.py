@@ -164,7 +164,7 @@ PHOTO = replace(
     WIDE,
     untouched_chance=0.06,
     gale_chance=0.3,
-    crossing=replace(WIDE.crossing, chance=0.12),
+    crossing=replace(WIDE.crossing, chance=0.2),
     streaks=StreakRecipe(0.68, (0.35, 1.8), (14.0, 150.0), (0.1, 1.4), (0.04, 1.3)),
     close=StreakRecipe(0.3, (1.3, 7.0), (35.0, 400.0), (0.1, 0.95), (0.08, 0.9)),
     specks=StreakRecipe(0.14, (0.5, 2.4), (2.0, 12.0), (0.12, 0.8), (0.02, 0.5)),

@@ -15,7 +15,7 @@ MOST_HALVINGS = 3
 LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
 _DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
 _STREAKS_DOUBT = (-1.2, -0.4)  # the judge's logits, between which a network's change fades in
-_DROPS_DOUBT = (-0.5, 1.0)
+_DROPS_DOUBT = (0.3, 1.2)
 _BOLD_LOGITS = 3.0  # by which full boldness sways the judge
 _WIDE = (1.2, 1.4)  # the size from which streaks are wide enough to be removed from a reduced picture
 

@@ -14,7 +14,7 @@ RESAMPLER = tiled.InTiles({}, only=True)
 def test_tiles_match_the_pure_function_at_every_scale(monkeypatch):
     monkeypatch.setattr(cascade, "LEAST_AREA", 10_000)
     monkeypatch.setattr(cascade, "_DROPS_AREA", 20_000)
-    model, image = Derainer(photo_model(streaks=-0.5, drops=0.3, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
+    model, image = Derainer(photo_model(streaks=-0.8, drops=0.7, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
     result = model(image)
     assert np.abs(result - image).mean() > 0.005
     np.testing.assert_allclose(result, model.apply(image), atol=3e-5)
