@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.network = "drops"
     config.data.recipe = "glass"
     config.data.crop = 160
-    config.data.drop_pairs_share = 0.06
+    config.data.drop_pairs_share = 0.04
     config.loss.log_mse = 0.5
     config.loss.log_mse_floor = 3e-4
     config.loss.leftover = 1.0
@@ -23,6 +23,7 @@ def get_config() -> ConfigDict:
     config.train.steps = 40_000
     config.train.learning_rate = 1.2e-3
     config.train.warmup = 100
+    config.train.cooldown = 0.6
     config.train.average = 0.998
     config.train.log_every = 200
     config.train.validate_every = 2000

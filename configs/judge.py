@@ -28,6 +28,7 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 4
     config.train.learning_rate = 1e-3
     config.train.warmup = 100
+    config.train.cooldown = 0.6
     config.train.average = 0.998
     config.train.log_every = 100
     return config

@@ -23,6 +23,7 @@ def get_config() -> ConfigDict:
     config.train.steps = 100_000
     config.train.learning_rate = 7e-4
     config.train.warmup = 100
+    config.train.cooldown = 0.6
     config.train.average = 0.998
     config.train.log_every = 200
     config.train.validate_every = 2000

@@ -26,6 +26,7 @@ def get_config() -> ConfigDict:
     config.train.steps = 60_000
     config.train.learning_rate = 1.5e-3
     config.train.warmup = 100
+    config.train.cooldown = 0.6
     config.train.average = 0.998
     config.train.log_every = 200
     config.train.validate_every = 2000

@@ -1,7 +1,8 @@
-"""Train weights like the shipped ones: the networks for streaks, drops, judging, video and haze, in turn.
+"""Train weights like the shipped ones: the networks for streaks, drops, judging, haze and video.
 
-Run it again to go on where it stopped. A stage with 0 steps is left as --init-from has it. Any --config.FIELD=VALUE
-applies to the streak network; those of the seed, the photos and the devices apply to all.
+Run it again to go on where it stopped. A stage with 0 steps is left as --init-from has it. Only the video stage needs
+the others, so they can run side by side, each in a process with --only. Any --config.FIELD=VALUE applies to the streak
+network; those of the seed, the photos and the devices apply to all. Give each further round its own seed.
 
 example: python tools/train_release.py photos --real-dir rainy --clips-dir lifted -o small.safetensors
 """
@@ -21,9 +22,9 @@ from prrn_jax.runtime import cache_compilations
 from prrn_jax.train.backend import start_backend
 from prrn_jax.train.loop import train
 from prrn_jax.train.overrides import load_config, parse_overrides
-from prrn_jax.weights import load_weights, save_weights
+from prrn_jax.weights import VIDEO, Weights, load_weights, save_weights
 
-STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "video": 60_000, "atmosphere": 10_000}
+STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "atmosphere": 10_000, "video": 60_000}
 _FOR_ALL = ("seed", "data.cache_dir", "data.scenes", "data.depth_model", "data.max_side", "train.devices")
 
 
@@ -37,6 +38,7 @@ def _arguments() -> tuple[argparse.Namespace, dict[str, str]]:
     parser.add_argument("--init-from", default="", help="weights to go on from, such as `shipped`")
     for stage, steps in STEPS.items():
         parser.add_argument(f"--{stage}-steps", type=int, default=steps, help=f"default: {steps:,}")
+    parser.add_argument("--only", nargs="+", choices=STEPS, help="train just these stages, and write no output yet")
     parser.add_argument("--workdir", type=Path, default=Path("runs/release"))
     parser.add_argument("-o", "--output", type=Path, required=True, help="the weights file to write")
     add_overwrite(parser)
@@ -52,13 +54,21 @@ def _stages(args: argparse.Namespace, photos: str) -> dict[str, dict[str, Any]]:
         "streaks": streaks,
         "drops": drops,
         "judge": drops | streaks | {"data.rainy_dir": args.real_dir},
+        "atmosphere": {"data.thumbnails_dir": photos},
         "video": {
             "data.sequences_dir": photos,
             "data.clips_dir": args.clips_dir,
             "data.dry_clips_dir": str(args.dry_clips_dir or ""),
         },
-        "atmosphere": {"data.thumbnails_dir": photos},
     }
+
+
+def _joined(args: argparse.Namespace, stages: list[str]) -> Weights:
+    """The starting weights, with the part of each of these stages from its run."""
+    start = load_weights(args.init_from) if args.init_from else Weights({})
+    runs = {stage: load_weights(args.workdir / stage) for stage in stages}
+    parts = {**start.parts, **{stage: run.parts[stage] for stage, run in runs.items()}}
+    return Weights(parts, tuple(value for weights in (start, *runs.values()) for value in weights.fingerprints))
 
 
 def main() -> int:
@@ -69,17 +79,23 @@ def main() -> int:
     cache_compilations()
     first = load_config("streaks", overrides)
     start_backend(first.hosts, first.train)
-    photos, latest = args.workdir / "photos", args.init_from
-    gather_photos(photos, args.clean_dir, args.dry_clips_dir, prrn_jax.load(latest or None).each)
-    for stage, fields in _stages(args, str(photos)).items():
-        if steps := getattr(args, f"{stage}_steps"):
-            given = {name: value for name, value in overrides.items() if stage == "streaks" or name in _FOR_ALL}
-            config = load_config(stage, fields | {"init_from": latest, "train.steps": steps} | given)
-            if status := train(config, args.workdir / stage):
-                return status
-            latest = str(args.workdir / stage)
-    save_weights(args.output, load_weights(latest), overwrite=args.overwrite)
-    print(args.output)
+    photos, stages = args.workdir / "photos", [stage for stage in STEPS if getattr(args, f"{stage}_steps")]
+    gather_photos(photos, args.clean_dir, args.dry_clips_dir, prrn_jax.load(args.init_from or None).each)
+    for stage in (stage for stage in stages if stage in (args.only or stages)):
+        start = args.init_from
+        if stage == VIDEO:
+            start = str(args.workdir / "photo-model.safetensors")
+            save_weights(Path(start), _joined(args, stages[:-1]), overwrite=True)
+        fields = _stages(args, str(photos))[stage] | {
+            "init_from": start,
+            "train.steps": getattr(args, f"{stage}_steps"),
+        }
+        given = {name: value for name, value in overrides.items() if stage == "streaks" or name in _FOR_ALL}
+        if status := train(load_config(stage, fields | given), args.workdir / stage):
+            return status
+    if not args.only:
+        save_weights(args.output, _joined(args, stages), overwrite=args.overwrite)
+        print(args.output)
     return 0
 
 

@@ -25,6 +25,7 @@ from prrn_jax.degrade.chance import (
 from prrn_jax.degrade.recipe import GlassRecipe
 
 REACH = 32  # pixels: the largest aperture's radius
+_SHARP = 3  # the radius below which drops are rendered at every pixel, not every second one
 _SHEETS = 5  # of ever smaller drops
 _GAMMA = 2.2
 
@@ -68,8 +69,8 @@ def draw_glass(dice: Dice, recipe: GlassRecipe) -> Glass:
         blades=jnp.floor(dice.uniform((5, 13))),
         twist=dice.uniform((0, 2 * jnp.pi)),
         field=dice.uniform((1.0, 3.0)),
-        flatness=dice.uniform() ** 3,
-        sky=dice.log_uniform((0.14, 2.0)) * (1 + dice.uniform((-0.04, 0.22)) * jnp.array([-1.0, 0.0, 1.0])),
+        flatness=dice.uniform() ** 4,
+        sky=dice.log_uniform((0.25, 2.5)) * (1 + dice.uniform((-0.04, 0.22)) * jnp.array([-1.0, 0.0, 1.0])),
         burn=dice.log_uniform((1.0, 3.5)),
         rim=dice.uniform((0.1, 0.9)),
         glint=dice.chance(recipe.glint_chance) * dice.log_uniform((1.0, 25.0)),
@@ -88,7 +89,7 @@ class _Within(NamedTuple):
     own: Map
 
 
-def _sheet(glass: Glass, grid: Grid, index: Array, wetness: Map, ripple: Map) -> _Within:
+def _sheet(glass: Glass, grid: Grid, index: Array, wetness: Map, ripple: Map, step: int) -> _Within:
     """Drops in cells, at most one in each."""
     radius = glass.radius * glass.falloff**index
     wide, tall = 3.2 * radius, 3.2 * radius * glass.stretch
@@ -107,17 +108,17 @@ def _sheet(glass: Glass, grid: Grid, index: Array, wetness: Map, ripple: Map) ->
     x = (x - glass.unevenness * (2 * lean - 1) * y) * (1 - 0.2 * pear * jnp.clip(y, -1, 1))
     distance = jnp.sqrt(x * x + y * y) * (1 + glass.unevenness * ripple)
     there = unit(bits) < glass.density * (1 - 0.12 * index)
-    return _Within(there * jnp.clip((1 - distance * wetness) * half * wide + 0.5, 0, 1), y, x, own)
+    return _Within(there * jnp.clip((1 - distance * wetness) * half * wide / step + 0.5, 0, 1), y, x, own)
 
 
-def _drops(glass: Glass, grid: Grid) -> _Within:
-    """All the sheets. Drops shrink away where the glass is drier."""
+def _drops(glass: Glass, grid: Grid, step: int) -> _Within:
+    """All the sheets, on a grid of every `step`th pixel. Drops shrink away where the glass is drier."""
     dryness = smoothstep(3 * smooth_noise(glass.seed + 2, grid[0] / 170, grid[1] / 170) - 1.3)
     wetness = 1 + 3 * glass.patchiness * dryness**2
     ripple = 2 * smooth_noise(glass.seed + 3, grid[0] / glass.radius * 1.5, grid[1] / glass.radius * 1.5) - 0.5
 
     def add(index: Array, larger: _Within) -> _Within:
-        sheet = _sheet(glass, grid, index, wetness, ripple)
+        sheet = _sheet(glass, grid, index, wetness, ripple, step)
         return jax.tree.map(lambda new, old: jnp.where(sheet.cover > larger.cover, new, old), sheet, larger)
 
     return jax.lax.fori_loop(0, _SHEETS, add, _Within(*[jnp.zeros_like(grid[0])] * 4))
@@ -141,28 +142,39 @@ def _view(glass: Glass, drops: _Within, world: Float[Array, "n n 3"], behind: Im
     return behind * flatness + (1 - flatness) * (wide * shade[..., None] + glint[..., None])
 
 
-def _aperture(glass: Glass, shape: tuple[int, ...]) -> Map:
-    """K, around the corner of a plane that wraps round."""
-    y, x = jnp.meshgrid(*(jnp.fft.fftfreq(side, 1 / side) for side in shape), indexing="ij")
+def _aperture(glass: Glass, shape: tuple[int, ...], step: int) -> Map:
+    """K, around the corner of a plane that wraps round, at every `step`th pixel."""
+    y, x = jnp.meshgrid(*(step * jnp.fft.fftfreq(side, 1 / side) for side in shape), indexing="ij")
     sector = 2 * jnp.pi / glass.blades
     distance = jnp.hypot(y, x) * jnp.cos((jnp.arctan2(y, x) + glass.twist) % sector - sector / 2)
-    kernel = jnp.clip((0.95 * glass.aperture - distance) / (1 + 0.08 * glass.aperture) + 0.5, 0, 1)
+    kernel = jnp.clip((0.95 * glass.aperture - distance) / (step + 0.08 * glass.aperture) + 0.5, 0, 1)
     return kernel / kernel.sum()
+
+
+def _light(picture: Array) -> Array:
+    return jnp.exp(_GAMMA * jnp.log(picture + 1e-4))  # `**` is not vectorised on CPUs
+
+
+def _spread(glass: Glass, grid: Grid, blurred: Image, world: Array, *, step: int, reach: int) -> Float[Array, "h w 4"]:
+    """M*K and (M·view)*K, from every `step`th pixel as far as `reach` beyond the picture."""
+    height, width, margin = *blurred.shape[:2], reach // step
+    behind = jnp.pad(_light(blurred[::step, ::step]), ((margin, margin), (margin, margin), (0, 0)), "edge")
+    rows, columns = step * jnp.indices(behind.shape[:2], jnp.float32) - reach
+    drops = _drops(glass, (rows + grid[0][0, 0], columns + grid[1][0, 0]), step)
+    sharp = jnp.concatenate([drops.cover[None], drops.cover * _view(glass, drops, world, behind).transpose(2, 0, 1)])
+    spread = jnp.fft.irfft2(jnp.fft.rfft2(sharp) * jnp.fft.rfft2(_aperture(glass, rows.shape, step)), rows.shape)
+    spread = jax.image.resize(spread, (4, step * rows.shape[0], step * rows.shape[1]), "linear")
+    return spread[:, reach : reach + height, reach : reach + width].transpose(1, 2, 0)
 
 
 def through_glass(glass: Glass, image: Image, grid: Grid, *, blurred: Image, overview: Float[Array, "n n 3"]) -> Image:
     """The picture behind wet glass. `overview` is the whole photo, of which the picture may be a part."""
-
-    def light(picture: Array) -> Array:
-        return jnp.exp(_GAMMA * jnp.log(picture + 1e-4))  # `**` is not vectorised on CPUs
-
-    rows, columns = jnp.indices(tuple(side + 2 * REACH for side in image.shape[:2]), jnp.float32) - REACH
-    drops = _drops(glass, (rows + grid[0][0, 0], columns + grid[1][0, 0]))
-    behind = jnp.pad(light(blurred), ((REACH, REACH), (REACH, REACH), (0, 0)), "edge")
-    view = _view(glass, drops, light(overview), behind)
-    sharp = jnp.concatenate([drops.cover[None], drops.cover * view.transpose(2, 0, 1)])
-    spread = jnp.fft.irfft2(jnp.fft.rfft2(sharp) * jnp.fft.rfft2(_aperture(glass, rows.shape)), rows.shape)
-    spread = spread[:, REACH:-REACH, REACH:-REACH].transpose(1, 2, 0)
-    mixed = light(image) * (1 - spread[..., :1]) + spread[..., 1:]
-    mixed += glass.veil * (light(overview).mean((0, 1)) + 0.2 * glass.sky - mixed)
+    world = _light(overview)
+    spread = jax.lax.cond(
+        glass.aperture < _SHARP,
+        lambda: _spread(glass, grid, blurred, world, step=1, reach=8),
+        lambda: _spread(glass, grid, blurred, world, step=2, reach=REACH),
+    )
+    mixed = _light(image) * (1 - spread[..., :1]) + spread[..., 1:]
+    mixed += glass.veil * (world.mean((0, 1)) + 0.2 * glass.sky - mixed)
     return jnp.clip(jnp.exp(jnp.log(jnp.maximum(mixed, 1e-9)) / _GAMMA) - 1e-4, 0, 1)

@@ -49,8 +49,8 @@ class GlassRecipe:
     """Drops on the lens or a window, rendered by their optics. Sizes are in pixels."""
 
     chance: float = 0.0
-    radius: Range = (4.0, 24.0)
-    density: Range = (0.05, 0.9)
+    radius: Range = (5.0, 28.0)
+    density: Range = (0.06, 0.85)
     aperture: Range = (3.0, 26.0)  # the radius by which they are out of focus
     focused_chance: float = 0.2  # of their being nearly sharp
     glint_chance: float = 0.35
@@ -167,7 +167,8 @@ PHOTO = replace(
     crossing=replace(WIDE.crossing, chance=0.2),
     streaks=StreakRecipe(0.68, (0.35, 1.8), (14.0, 150.0), (0.1, 1.4), (0.04, 1.3)),
     close=StreakRecipe(0.3, (1.3, 7.0), (35.0, 400.0), (0.1, 0.95), (0.08, 0.9)),
-    specks=StreakRecipe(0.14, (0.5, 2.4), (2.0, 12.0), (0.12, 0.8), (0.02, 0.5)),
+    specks=StreakRecipe(0.22, (0.4, 2.2), (1.5, 12.0), (0.14, 0.9), (0.04, 1.6)),
+    camera=replace(WIDE.camera, sharpen_chance=0.35, sharpen=(0.2, 2.0)),
     veil_stays=1.0,
     drops=DropRecipe(chance=0.0),
 )
@@ -185,7 +186,7 @@ GLASS = replace(
         for name in ("convolved", "drizzle", "streaks", "close", "crossing", "specks", "curtain", "drops", "blocks")
     },
     camera=CameraRecipe(grain_chance=0.3, grain=(0.5, 4.0), sharpen_chance=0.2, jpeg_chance=0.35),
-    glass=GlassRecipe(chance=0.95),
+    glass=GlassRecipe(chance=0.97),
 )
 
 RECIPES = {"paper": PAPER, "wide": WIDE, "streaks": STREAKS, "photo": PHOTO, "glass": GLASS}

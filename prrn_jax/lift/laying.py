@@ -20,20 +20,25 @@ def _part(layer: np.ndarray, side: int, zoom: float, stretch: float, rng: np.ran
     part = layer[top : top + height, left : left + width].astype(np.float32) / 255
     part = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])), "wrap")
     part = cv2.resize(part, (side, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-    return cv2.resize(part, (side, side))
+    return cv2.resize(part, (side, side), interpolation=cv2.INTER_AREA if height > side else cv2.INTER_LINEAR)
 
 
 def laid_patterns(layers: Sequence[np.ndarray], size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Endless squares of one rain, from parts of these layers: scaled, drawn out, tilted and made stronger.
 
-    Most fall as they did. Some are spray, which flies every way, and some the long threads that run off a roof.
+    Most fall as they did. Some are spray, which flies every way; some the long threads that run off a roof; and some
+    the dense dashes that a fast shutter makes of distant rain.
     """
-    kind = rng.choice(["falling", "spray", "threads"], p=[0.74, 0.13, 0.13])
+    kind = rng.choice(["falling", "spray", "threads", "dashes"], p=[0.62, 0.13, 0.11, 0.14])
     scale, stretch = np.exp(rng.normal(-0.05, 0.5)).clip(0.4, 3.2), np.exp(rng.uniform(-0.2, 1.4) * rng.random())
-    if kind == "threads":
-        scale, stretch = rng.uniform(1, 3), rng.uniform(2, 7)
+    scatter, count = 1.5, rng.choice([1, 2, 3, 6], p=[0.25, 0.3, 0.25, 0.2])
+    if kind == "spray":
+        stretch, scatter, count = rng.uniform(0.5, 1), 50, 4
+    elif kind == "threads":
+        scale, stretch = rng.uniform(1, 3.5), rng.uniform(2, 7)
+    elif kind == "dashes":
+        scale, stretch, scatter, count = rng.uniform(0.45, 1), rng.uniform(0.25, 0.6), 6, rng.integers(2, 7)
     tilt, mirror = rng.normal(0, rng.choice([8, 28], p=[0.7, 0.3])), rng.choice([1, -1])
-    scatter, count = (50, 4) if kind == "spray" else (1.5, rng.choice([1, 2, 3, 6], p=[0.25, 0.3, 0.25, 0.2]))
     peak = max(float(np.percentile(layers[0][::3], 99.9)) / 255, 1e-3)
     gain = min(np.exp(rng.uniform(np.log(0.13), np.log(0.95))) / peak, _MOST_GAIN)
 
@@ -42,7 +47,7 @@ def laid_patterns(layers: Sequence[np.ndarray], size: int, rng: np.random.Genera
         side = int(size * (abs(np.cos(np.radians(angle))) + abs(np.sin(np.radians(angle))))) + 2
         turning = cv2.getRotationMatrix2D((side / 2, side / 2), angle, 1)
         turning[:, 2] -= (side - size) / 2
-        part = _part(layer, side, scale * rng.uniform(0.8, 1.2), 1 if kind == "spray" else stretch, rng)
+        part = _part(layer, side, scale * rng.uniform(0.8, 1.2), stretch, rng)
         return cv2.warpAffine(part, turning, (size, size), flags=cv2.INTER_CUBIC) * rng.uniform(0.5, 1)
 
     while True:
