@@ -35,7 +35,7 @@ def _versions(path: Path) -> Iterator[np.ndarray]:
 
 def _frames(folder: Path) -> Iterator[np.ndarray]:
     for clip in list_clips(folder):
-        step = max(sum(1 for _ in clip.frames()) // _FRAMES, 1)
+        step = max(clip.length() // _FRAMES, 1)
         yield from itertools.islice(clip.frames(), 0, step * _FRAMES, step)
 
 

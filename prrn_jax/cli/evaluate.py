@@ -74,7 +74,8 @@ def run(args: argparse.Namespace) -> int:
     if args.published and args.published.resolve() == (args.output / "scores.csv").resolve():
         raise UserError(f"{args.published} is an input, and the report has a file of that name. Give another -o.")
     quoted = read_published(args.published, [test_set.name for test_set in sets]) if args.published else {}
-    methods: list[Method] = [*models(args.weights or ([] if args.method else ["shipped"]), args.dehaze, args.network)]
+    weights = args.weights or ([] if args.method else ["shipped"])
+    methods: list[Method] = [model.attached(sets) for model in models(weights, args.dehaze, args.network)]
     for name, path in _named("--method", args.method).items():
         is_model = path.is_file() or path.suffix.lower() == ".onnx"
         methods.append(OnnxModel(name, path) if is_model else Outputs(name, path).attached(sets))

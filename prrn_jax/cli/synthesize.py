@@ -59,6 +59,7 @@ def _synthesize(args: argparse.Namespace) -> None:
         sources = list_scenes(range(_ON_SHEET))
     total = args.count or len(sources)
     shown: list[Any] = []
+    on_sheet: list[Path] = []
     ratios: list[float] = []
     settings = {"seed": args.seed % 2**32, "max_side": args.max_side}
     with progress.bar("synthesizing", total) as advance:
@@ -68,8 +69,10 @@ def _synthesize(args: argparse.Namespace) -> None:
                     pair: Any = sample.rainy, getattr(sample, args.target)
                     name = f"{number:05d}-{Path(source.name).stem[:40]}-{index}.png"
                     for folder, pixels in zip(("input", "target"), pair, strict=True):
-                        write_picture(args.output / folder / name, Picture(pixels))
-                    shown += pair if len(ratios) < _ON_SHEET else ()
+                        write_picture(args.output / folder / name, Picture(pixels), like=source.files)
+                    if len(ratios) < _ON_SHEET:
+                        shown += pair
+                        on_sheet += source.files
                     ratios.append(luminance_ratio(sample.rainy, sample.clean))
                     advance()
             except UnreadableError as error:
@@ -77,6 +80,6 @@ def _synthesize(args: argparse.Namespace) -> None:
     if not ratios:
         raise UserError(f"None of the pictures in {args.clean_dir} can be read.")
     sheet = contact_sheet([shown[start : start + 6] for start in range(0, len(shown), 6)], cell=320)
-    write_picture(args.output / "sheet.png", Picture(sheet))
+    write_picture(args.output / "sheet.png", Picture(sheet), like=on_sheet)
     depth = ", ".join(f"{kind} for {n}" for kind, n in Counter(source.depth_source for source in sources).items())
     print(f"{len(ratios)} pairs in {args.output}; depth: {depth}; luminance ratio {sum(ratios) / len(ratios):.2f}")

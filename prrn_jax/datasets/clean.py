@@ -38,6 +38,11 @@ class Photo:
         return int(self.identity[:8], 16)
 
     @property
+    def files(self) -> list[Path]:
+        """Its own, if it has one."""
+        return [self.path] if self.path else []
+
+    @property
     def depth_source(self) -> str:
         """Where its depth comes from, in words."""
         if self.path is None:

@@ -122,7 +122,7 @@ class RainySequences(Builder):
         return {"rainy": frames, "target": frames, "derained": frames, "forwards": flows, "backwards": flows}
 
     def _jobs(self) -> dict[str, dict[str, Job]]:
-        lengths = {clip: sum(1 for _ in clip.frames()) for clip in self._clips}
+        lengths = {clip: clip.length() for clip in self._clips}
         jobs = {}
         for split, count in (("train", self._count), ("test", max(self._count // 25, 2))):
             layers: dict[bytes, list[np.ndarray]] = {}

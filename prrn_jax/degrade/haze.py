@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike
 
 from prrn_jax.degrade.chance import Dice, Image, Map
 from prrn_jax.degrade.recipe import HazeRecipe
+from prrn_jax.media.pixels import luminance
 
 
 class Haze(NamedTuple):
@@ -33,11 +34,6 @@ def draw_haze(dice: Dice, recipe: HazeRecipe) -> Haze:
         luminance_ratio=jnp.where(night, dice.uniform(recipe.night_ratio), by_day),
         seed=dice.seed(),
     )
-
-
-def luminance(image: Image) -> Map:
-    """BT.601 luma."""
-    return 0.299 * image[..., 0] + 0.587 * image[..., 1] + 0.114 * image[..., 2]
 
 
 def luminance_ratio(rainy: Any, clean: Any) -> float:

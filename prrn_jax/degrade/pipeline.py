@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from prrn_jax.degrade import camera, drops, haze, layering, optics, streaks
 from prrn_jax.degrade.chance import Grid, Image, Map, dice_for, gaussian, white_noise
 from prrn_jax.degrade.recipe import Recipe
+from prrn_jax.media.pixels import luminance
 
 T = TypeVar("T")
 OVERVIEW = 32  # side of the grid of pixels that stands for the whole photo
@@ -141,7 +142,7 @@ def atmosphere(scene: Scene, mist: haze.Haze) -> tuple[Image, Array]:
     overview = hazy(clean_overview, scene.overview[..., 3])
     sigma = mist.relative_noise * overview.std()
     overview = overview + sigma * white_noise(mist.seed, _pixel_grid(OVERVIEW, OVERVIEW))
-    wanted = mist.luminance_ratio * haze.luminance(clean_overview).mean()
+    wanted = mist.luminance_ratio * luminance(clean_overview).mean()
     gamma = _when(mist.luminance_ratio > 0, lambda _: haze.gamma_for(overview, mean_luminance=wanted), jnp.float32(1))
     noise = _when(sigma > 0, lambda _: sigma * white_noise(mist.seed, grid), jnp.zeros_like(scene.image))
     image = haze.expose(hazy(scene.image, scene.depth), noise, gamma=gamma)

@@ -56,12 +56,6 @@ def choose(wishes: Sequence[str], sets: Sequence[TestSet]) -> list[Chosen]:
     return chosen
 
 
-def spread_over(pictures: Sequence[Chosen], most: int) -> list[Chosen]:
-    """A few at even steps, so that no method is favoured."""
-    count = min(most, len(pictures))
-    return [pictures[(2 * n + 1) * len(pictures) // (2 * count)] for n in range(count)]
-
-
 def _inset_box(rainy: np.ndarray, outputs: Sequence[np.ndarray], centre: tuple[int, ...] | None) -> tuple[int, ...]:
     """By default, where the methods change the picture's fine detail most, outside the inset's own corner."""
     height, width = rainy.shape[:2]

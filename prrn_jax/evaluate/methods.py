@@ -53,10 +53,14 @@ class Model:
         self._clips: dict[Path, tuple[TestSet, str]] = {}
         self._folder = cache(TemporaryDirectory)
 
+    def attached(self, sets: Sequence[TestSet]) -> "Model":
+        """Itself, once it knows which pictures are frames of a clip, and so are derained together."""
+        for clip in (test_set for test_set in sets if test_set.is_clip):
+            self._clips |= dict.fromkeys(clip.inputs, (clip, digest(list(map(file_digest, clip.inputs)))))
+        return self
+
     def covers(self, test_set: TestSet) -> bool:
-        """Every set. A clip's frames are derained together from now on."""
-        if test_set.is_clip and test_set.inputs[0] not in self._clips:
-            self._clips |= dict.fromkeys(test_set.inputs, (test_set, digest(list(map(file_digest, test_set.inputs)))))
+        """Every set."""
         return True
 
     def identity(self, path: Path) -> object:

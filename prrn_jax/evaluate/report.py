@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from prrn_jax.errors import UserError
 from prrn_jax.evaluate import page, tables
-from prrn_jax.evaluate.figure import Chosen, figure_files, spread_over
+from prrn_jax.evaluate.figure import Chosen, figure_files
 from prrn_jax.evaluate.methods import Method
 from prrn_jax.evaluate.overview import cost_table, overviews
 from prrn_jax.evaluate.published import Quoted
@@ -18,12 +18,13 @@ from prrn_jax.evaluate.runner import INPUT, Result, Runner, control_name
 from prrn_jax.evaluate.scorer import Scorer
 from prrn_jax.evaluate.sets import TestSet
 from prrn_jax.evaluate.summary import summarise
-from prrn_jax.media.files import printable
+from prrn_jax.media.files import printable, spread_over
 from prrn_jax.media.writing import holds_json_with, locked, refuse_existing, write_file
 
 FORMAT_VERSION = 1
 _FIGURES = ("report-figure.png", "report-figure.pdf")
-_FILES = ("report.json", "scores.csv", "report.md", "report.tex", "report.html", *_FIGURES)
+_WITH_PICTURES = ("report.html", *_FIGURES)
+_FILES = ("report.json", "scores.csv", "report.md", "report.tex", *_WITH_PICTURES)
 _SHOWN, _TIMED = 3, 4  # pictures
 
 
@@ -130,6 +131,7 @@ def evaluate(
         refuse_existing(output / name for name in _FILES)
     with locked(output / ".scores"):
         summaries, files = _report(sets, methods, scorer, output / ".scores", protocol, extras)
+        shown = [path for test_set in sets for path in test_set.inputs if path.exists()]
         for name, content in files.items():
-            write_file(output / name, content, overwrite=overwrite)
+            write_file(output / name, content, overwrite=overwrite, like=shown if name in _WITH_PICTURES else ())
     return summaries

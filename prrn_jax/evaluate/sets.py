@@ -72,7 +72,7 @@ def open_clips(name: str, path: Path, store: Path) -> list[TestSet]:
             for number, frame in enumerate(clip.frames()):
                 files.append(folder / f"{number:05d}.png")
                 if not files[-1].exists():
-                    write_picture(files[-1], Picture(frame), like=clip.path)
+                    write_picture(files[-1], Picture(frame), overwrite=True, like=clip.files)
         title = name if len(clips) == 1 else f"{name}/{clip.path.relative_to(path).as_posix()}"
         sets.append(TestSet(title, folder, files, is_clip=True))
     return sets

@@ -102,14 +102,15 @@ class _Batch:
     def _write_photo(self, job: Job) -> None:
         wishes, picture, result = self._wishes, job.picture, job.result
         job.picture = job.result = None
-        other_view, options = wishes.compare or wishes.removed, {"overwrite": wishes.overwrite, "like": job.source}
+        other_view = wishes.compare or wishes.removed
+        options: dict[str, Any] = {"overwrite": wishes.overwrite, "like": [job.source]}
         as_it_was = format_for(job.target, result) == picture.format and np.array_equal(result, picture.pixels)
         if as_it_was and not other_view and wishes.choices.quality is None:
-            return write_file(job.target, job.source.read_bytes(), **options)  # type: ignore[arg-type]
+            return write_file(job.target, job.source.read_bytes(), **options)
         picture = replace(
             without_attachments(picture) if other_view else picture, pixels=wishes.shown(picture.pixels, result)
         )
-        if lost := write_picture(job.target, picture, quality=wishes.choices.quality, **options):  # type: ignore[arg-type]
+        if lost := write_picture(job.target, picture, quality=wishes.choices.quality, **options):
             log.warning("%s: %s can't go along.", job.source, "; ".join(lost))
 
     def _write_video(self, job: Job) -> None:

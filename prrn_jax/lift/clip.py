@@ -56,7 +56,7 @@ def _neighbourhoods(clip: Clip, length: int, count: int) -> Iterator[_Neighbourh
 
 def lift_clip(clip: Clip, count: int) -> Iterator[Pair]:
     """Up to `count` pairs, spread over the clip. One with no usable rain is refused at once, with the reason."""
-    length, refusal = sum(1 for _ in clip.frames()), f"{clip.path} has no usable rain"
+    length, refusal = clip.length(), f"{clip.path} has no usable rain"
     if length < LEAST_FRAMES:
         raise UserError(f"{refusal}: it has {length} frame(s), and {LEAST_FRAMES} are needed.")
     trials = map_ahead(_Neighbourhood.amounts, _neighbourhoods(clip, length, _TRIAL_FRAMES))

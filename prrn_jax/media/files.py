@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from prrn_jax.errors import UserError
 
+Item = TypeVar("Item")
 IMAGE_FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG"),
     **dict.fromkeys((".tif", ".tiff"), "TIFF"),
@@ -52,6 +54,12 @@ def walk(folder: Path, *, skip: Collection[Path] = ()) -> list[Path]:
                 folders.append(name)
         found += (Path(parent, name) for name in names if not name.startswith("."))
     return sorted(found, key=natural_order)
+
+
+def spread_over(items: Sequence[Item], most: int) -> list[Item]:
+    """Up to so many of them, at even steps."""
+    count = min(most, len(items))
+    return [items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count)]
 
 
 def is_image(path: Path) -> bool:

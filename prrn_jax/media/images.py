@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from prrn_jax.media import metadata
 from prrn_jax.media import pixels as px
 from prrn_jax.media.files import IMAGE_FORMATS, MAX_PIXELS, RAW_SUFFIXES, WRITTEN_SUFFIXES
 from prrn_jax.media.formats import avif, bmp, heic, jpeg, png, tiff, webp
+from prrn_jax.media.formats.common import require_one_picture
 from prrn_jax.media.picture import Picture
 from prrn_jax.media.writing import write_file
 
@@ -47,10 +49,7 @@ def _through_pillow(data: bytes) -> Picture:
         name = str(image.format).replace("MPO", "JPEG")
         if name == "TIFF":
             tiff.seek_the_photo(image, data)
-        elif name != "JPEG" and getattr(image, "n_frames", 1) > 1:
-            raise UserError("it has several frames or pages; save them as separate pictures")
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
+        require_one_picture(image.size, 1 if name in ("JPEG", "TIFF") else getattr(image, "n_frames", 1))
         tags = image.getexif()
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         exif = (
@@ -109,9 +108,9 @@ def format_for(path: Path, pixels: np.ndarray, *, width: int = 0) -> str:
 
 
 def write_picture(
-    path: Path, picture: Picture, *, quality: int | None = None, overwrite: bool = False, like: Path | None = None
+    path: Path, picture: Picture, *, quality: int | None = None, overwrite: bool = False, like: Sequence[Path] = ()
 ) -> list[str]:
-    """Write atomically, in the format that the suffix names, for no more readers than the file `like` has.
+    """Write atomically, in the format that the suffix names, for no more readers than the files `like` have.
 
     Returns what the picture's own file held that can't go along.
     """

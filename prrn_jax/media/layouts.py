@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from prrn_jax.errors import UserError
-from prrn_jax.media.files import list_images, name_some, walk
+from prrn_jax.media.files import list_images, name_some, spread_over, walk
 from prrn_jax.media.pairing import pair_folders
 
 NTU_FRAMES = 103
@@ -20,13 +21,6 @@ _NOT_INPUTS = re.compile(
 def plain(name: str) -> str:
     """A name in lower case, without spaces or punctuation."""
     return re.sub("[^a-z0-9]", "", name.lower())
-
-
-def _spread(frames: list[Path]) -> list[Path]:
-    """103 frames at even steps through all clips, taken in natural order."""
-    if len(frames) <= NTU_FRAMES:
-        return frames
-    return [frames[(2 * index + 1) * len(frames) // (2 * NTU_FRAMES)] for index in range(NTU_FRAMES)]
 
 
 @dataclass(frozen=True)
@@ -124,6 +118,6 @@ LAYOUTS = {
         ),
         r"(^|/)r[ab]\d_rain",
         clips=True,
-        subset=_spread,
+        subset=partial(spread_over, most=NTU_FRAMES),
     ),
 }

@@ -1,6 +1,7 @@
 """Pixel arrays: bit depths, channels and orientation. Arrays are (h, w, c) with 1 to 4 channels."""
 
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageCms
@@ -46,6 +47,16 @@ def from_float(pixels: np.ndarray, dtype: np.typing.DTypeLike = np.uint8) -> np.
     return (np.rint(pixels * (256**kind.itemsize - 1)) if kind.kind == "u" else pixels).astype(kind)
 
 
+def eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """As uint8."""
+    return pixels if pixels.dtype == np.uint8 else from_float(to_float(pixels))
+
+
+def luminance(rgb: Any) -> Any:
+    """BT.601 luma, of a NumPy or JAX array."""
+    return 0.299 * rgb[..., 0] + 0.587 * rgb[..., 1] + 0.114 * rgb[..., 2]
+
+
 def colour_channels(pixels: np.ndarray) -> int:
     """1 for grey, 3 for RGB; a further channel is alpha."""
     return 1 if pixels.shape[-1] < 3 else 3
@@ -57,9 +68,7 @@ def to_rgb8(pixels: np.ndarray) -> np.ndarray:
     if pixels.shape[-1] > colours:
         alpha = to_float(pixels[..., colours:])
         pixels = to_float(pixels[..., :colours]) * alpha + (1 - alpha)
-    if pixels.dtype != np.uint8:
-        pixels = from_float(to_float(pixels))
-    return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+    return np.ascontiguousarray(np.broadcast_to(eight_bits(pixels), (*pixels.shape[:2], 3)))
 
 
 def blended(before: np.ndarray, after: np.ndarray, share: np.ndarray | float) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Writing files so that none is lost or left half written."""
 
 import json
+import operator
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 
 from prrn_jax.errors import UserError
@@ -26,21 +28,25 @@ def holds_json_with(path: Path, *keys: str) -> bool:
     return isinstance(content, dict) and all(key in content for key in keys)
 
 
+def _create_for_readers_of(path: Path, sources: Sequence[Path]) -> None:
+    statuses = [source.stat() for source in sources]
+    path.touch(reduce(operator.and_, (status.st_mode for status in statuses), 0o666) | 0o600, exist_ok=False)
+    own = path.stat()
+    if own.st_mode & 0o060 and any(not other.st_mode & 0o004 and other.st_gid != own.st_gid for other in statuses):
+        with suppress(PermissionError):  # a camera's card has no permissions
+            path.chmod(own.st_mode & 0o606)
+
+
 @contextmanager
-def atomic(path: Path, *, overwrite: bool = False, like: Path | None = None) -> Iterator[Path]:
+def atomic(path: Path, *, overwrite: bool = False, like: Sequence[Path] = ()) -> Iterator[Path]:
     """A temporary path that becomes `path` once it is whole. Without `overwrite`, a file there by then stays.
 
-    No one may read it who may not read the file `like`.
+    No one may read it who may not read all the files `like`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
     try:
-        if like:
-            source = like.stat()
-            partial.touch(source.st_mode & 0o666 | 0o600, exist_ok=False)
-            if not source.st_mode & 0o004 and (own := partial.stat()).st_gid != source.st_gid and own.st_mode & 0o060:
-                with suppress(PermissionError):  # a camera's card has no permissions
-                    partial.chmod(own.st_mode & 0o606)
+        _create_for_readers_of(partial, like)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
@@ -56,7 +62,7 @@ def atomic(path: Path, *, overwrite: bool = False, like: Path | None = None) -> 
         partial.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: bytes | str, *, overwrite: bool = False, like: Path | None = None) -> None:
+def write_file(path: Path, content: bytes | str, *, overwrite: bool = False, like: Sequence[Path] = ()) -> None:
     """Write bytes, or text as UTF-8, atomically."""
     with atomic(path, overwrite=overwrite, like=like) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

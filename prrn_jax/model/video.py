@@ -7,16 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.random import Generator, default_rng
 
+from prrn_jax.media.pixels import luminance
 from prrn_jax.model.kernels import Tunable, kept
 from prrn_jax.model.unet import Extent, UNet, fold, unfold
 
 _NEIGHBOURS = 6
 _INPUTS = 2 + 2 + 2 * _NEIGHBOURS
 _PHOTO_LEAD = 3.0  # the logit with which the photo model's result starts
-
-
-def _grey(rgb: Array) -> Array:
-    return 0.299 * rgb[..., 0] + 0.587 * rgb[..., 1] + 0.114 * rgb[..., 2]
 
 
 def _ranked(planes: list[Array]) -> list[Array]:
@@ -46,10 +43,10 @@ class VideoNet(Tunable):
         """The frame without its rain."""
         frame, photo = stack[..., :3], stack[..., 3:6]
         neighbours = [stack[..., 6 + 4 * n : 10 + 4 * n] for n in range(_NEIGHBOURS)]
-        level = _grey(frame)
+        level = luminance(frame)
         as_given = [other[..., 3] - level for other in neighbours]
-        derained = [_grey(other) - level for other in neighbours]
-        differences = jnp.stack([_grey(photo) - level, *as_given[:2], *_ranked(as_given), *derained], -1)
+        derained = [luminance(other) - level for other in neighbours]
+        differences = jnp.stack([luminance(photo) - level, *as_given[:2], *_ranked(as_given), *derained], -1)
         squeezed = 3 * differences / (0.06 + jnp.abs(differences))  # so that faint rain shows beside a moving edge
         features = kept(jnp.concatenate([2 * level[..., None] - 1, squeezed], -1))
         x = unfold(self.unet(fold(features, 2).astype(self.kernels.dtype), extent), 2).astype(jnp.float32)

@@ -20,9 +20,7 @@ class VariedPairs(Stored):
     def cut(self, record: Any, rng: np.random.Generator) -> np.ndarray:
         """The 8-bit crops, stacked."""
         span = round(self.crop * np.exp(rng.uniform(-0.35, 0.55)))
-        top, left = rng.integers(np.maximum(np.subtract(record["rainy"].shape[:2], span), 0) + 1)
-        parts = [record[name][top : top + span, left : left + span] for name in self.fields]
-        return varied_crop(parts, span, self.crop, rng, any_way_up=True)
+        return varied_crop([record[name] for name in self.fields], span, self.crop, rng, any_way_up=True)
 
 
 def open_glass(folder: str, catalogue: Catalogue) -> list[Supply]:

@@ -63,7 +63,7 @@ class Teacher(Objective):
 
     def _reconstruction(self, output: jax.Array, batch: Batch) -> jax.Array:
         return losses.reconstruction_loss(
-            output, batch.target, self.settings, rainy=batch.input, crop_weights=batch.weight
+            output, batch.target, self.settings, rainy=batch.input[..., :3], crop_weights=batch.weight
         )
 
     def metrics(self, forward: Forward, batch: Batch, overall: Overall) -> Metrics:
@@ -146,16 +146,14 @@ class Judging(Objective):
         return marked, {f"val_{name}": value for name, value in judge_losses(output, cases).items()}
 
 
-class Blending(Objective):
+class Blending(Teacher):
     """The video network's, which is the teacher's loss."""
 
     part = VIDEO
 
     def metrics(self, forward: Forward, batch: Batch, overall: Overall) -> Metrics:
         """The loss of the middle frame."""
-        output, frame = forward(batch.input).images, batch.input[..., :3]
-        loss = losses.reconstruction_loss(output, batch.target, self.settings, rainy=frame, crop_weights=batch.weight)
-        return {"loss": loss}
+        return {"loss": self._reconstruction(forward(batch.input).images, batch)}
 
     def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:
         """With the photo model's score beside the others."""

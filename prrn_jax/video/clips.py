@@ -26,13 +26,17 @@ class Clip:
         """Of the folder, or of the file less its suffix."""
         return self.path.resolve().name if self.path.is_dir() else self.path.stem
 
+    def length(self) -> int:
+        """How many frames it has. This decodes them all."""
+        return sum(1 for _ in self.frames())
+
     def frames(self) -> Iterator[np.ndarray]:
         """As upright 8-bit RGB, all of one size."""
         if self.path.is_dir():
             frames: Iterator[np.ndarray] = map(read_rgb, self.files)
         else:
             import_extra("av", extra="video", purpose=f"The video {self.path}")
-            from prrn_jax.video.transcode import read_frames
+            from prrn_jax.video.frames import read_frames
 
             frames = read_frames(self.path)
         shape = None

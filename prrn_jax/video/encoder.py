@@ -148,8 +148,9 @@ class Encoder:
             1 / rate if suffix == ".avi" else source.time_base
         )
         stream.thread_type = "AUTO"
+        converted = self.converted(first)
         for name in _COLOUR_TAGS:
-            setattr(stream.codec_context, name, getattr(self.converted(first), name))
+            setattr(stream.codec_context, name, getattr(converted, name))
         if source.sample_aspect_ratio:
             stream.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
         if matrix := display_matrix(first):

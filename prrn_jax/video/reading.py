@@ -45,9 +45,14 @@ def blamed_on(what: str) -> Iterator[None]:
         raise UserError(f"{what}: {str(getattr(error, 'strerror', None) or error).rstrip('.')}.") from error
 
 
+def is_cover(stream: Any) -> bool:
+    """Whether a stream is a still picture for players to show."""
+    return bool(stream.disposition & Disposition.attached_pic)
+
+
 def main_stream(container: Any) -> Any:
     """The video that a player would show."""
-    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    streams = [stream for stream in container.streams.video if not is_cover(stream)]
     if not streams or container.format.name in _NOT_VIDEOS or container.format.name.endswith("_pipe"):
         raise UserError("it holds no video")
     best = container.streams.best("video")

@@ -6,9 +6,8 @@ from fractions import Fraction
 from typing import Any
 
 import av
-from av.stream import Disposition
 
-from prrn_jax.video.reading import Span
+from prrn_jax.video.reading import Span, is_cover
 
 _AUDIO = {"webm": "libopus", "avi": "ac3"}  # otherwise AAC
 _SUBTITLES = {"mp4": "mov_text", "mov": "mov_text", "webm": "webvtt", "matroska": "ass"}
@@ -22,9 +21,15 @@ def lasting_tags(owner: Any) -> dict[str, str]:
     return {key: value for key, value in owner.metadata.items() if not key.lower().startswith(_STALE_TAGS)}
 
 
+def label_like(source: Any, stream: Any) -> None:
+    """Give an output's stream the flags and tags of the input's."""
+    stream.disposition = source.disposition
+    stream.metadata.update(lasting_tags(source))
+
+
 def describe(stream: Any) -> str:
     """A stream in a few words."""
-    kind = "cover" if stream.disposition & Disposition.attached_pic else stream.type
+    kind = "cover" if is_cover(stream) else stream.type
     codec = stream.codec_context.codec.canonical_name if stream.codec_context else None
     detail = stream.metadata.get("filename") or codec or stream.metadata.get("handler_name") or "unknown"
     return f"track {stream.index} ({kind}, {detail})"
@@ -36,6 +41,7 @@ class Copied:
     def __init__(self, output: Any, source: Any, span: Span) -> None:
         self._output, self._source, self._span = output, source, span
         self.stream = self._new_stream()
+        label_like(source, self.stream)
         self._last_dts: int | None = None
         self._jump = 0
 
@@ -49,7 +55,7 @@ class Copied:
         """Move a packet's times, and say whether it lies within the span."""
         tick, span, duration = packet.time_base, self._span, packet.duration or 0
         pts = next((at for at in (packet.pts, packet.dts) if at is not None), None)
-        if self._source.disposition & Disposition.attached_pic:
+        if is_cover(self._source):
             return True
         if pts is None:
             packet.pts = packet.dts = 0 if self._last_dts is None else self._last_dts + max(duration, 1)
@@ -128,8 +134,6 @@ def _works(kind: type[Copied], container: str, source: Any, packets: Sequence[An
         with av.open(io.BytesIO(), "w", container) as trial:
             trial.add_stream("libvpx-vp9" if container == "webm" else "mpeg4", width=16, height=16)
             track = kind(trial, source, span)
-            track.stream.disposition = source.disposition
-            track.stream.metadata.update(lasting_tags(source))
             trial.start_encoding()
             for packet in packets:
                 copy = av.Packet(bytes(packet))
@@ -150,7 +154,7 @@ def add_track(
 ) -> Copied | None:
     """The output's stream for one of the input's. One that is converted or left out is passed to `note`."""
     container = output.format.name
-    if source.disposition & Disposition.attached_pic and container == "matroska" and first_packets:
+    if is_cover(source) and container == "matroska" and first_packets:
         kind = "png" if source.codec_context.name == "png" else "jpeg"
         output.add_attachment(
             source.metadata.get("filename", f"cover.{kind}"), f"image/{kind}", bytes(first_packets[0])
@@ -161,11 +165,9 @@ def add_track(
     for way in () if dropped else (Copied, conversion if source.codec_context else None):
         if way and _works(way, container, source, first_packets, Span(Fraction(0), -1e9, 1e9)):
             track = way(output, source, span)
-            track.stream.disposition = source.disposition
-            track.stream.metadata.update(lasting_tags(source))
             if way is not Copied:
                 note(f"{describe(source)} is converted to {track.stream.codec_context.codec.canonical_name}")
-            elif source.type == "video" and not source.disposition & Disposition.attached_pic:
+            elif source.type == "video" and not is_cover(source):
                 note(f"{describe(source)} is copied, and not derained")
             return track
     note(f"{describe(source)} can't go along")

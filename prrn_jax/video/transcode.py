@@ -10,7 +10,6 @@ from typing import Any
 
 import av
 import numpy as np
-from av.stream import Disposition
 
 from prrn_jax import progress
 from prrn_jax.media import pixels as px
@@ -22,7 +21,7 @@ from prrn_jax.video.choices import CONTAINERS, Choices
 from prrn_jax.video.colour import Colour
 from prrn_jax.video.encoder import Encoder
 from prrn_jax.video.reading import Span, Timed
-from prrn_jax.video.tracks import Copied, add_track, lasting_tags
+from prrn_jax.video.tracks import Copied, add_track, label_like, lasting_tags
 
 log = logging.getLogger(__name__)
 Pictures = Iterator[np.ndarray]
@@ -32,19 +31,10 @@ _ITUNES_TAGS = {"title", "artist", "album", "comment", "date", "genre", "copyrig
                 "location", "location-eng"}  # fmt: skip
 
 
-def read_frames(path: Path) -> Pictures:
-    """A video's frames as upright 8-bit RGB."""
-    with reading.blamed_on(f"Can't read {path}"), reading.opened(path) as container:
-        for frame, _, _ in reading.decode(container, Span.of(container, Choices())):
-            if frame is not None:
-                planar = frame.reformat(format="yuv444p10le" if frame.format.components[0].bits > 8 else "yuv444p")
-                yield px.to_rgb8(Colour.of(planar, (np.s_[:],)).pictures(planar)[0])
-
-
 def _muxer_options(source: Any, container: str) -> dict[str, str]:
     if container not in ("mp4", "mov"):
         return {}
-    has_cover = any(stream.disposition & Disposition.attached_pic for stream in source.streams)
+    has_cover = any(map(reading.is_cover, source.streams))
     other_tags = {key.lower() for key in lasting_tags(source)} - _ITUNES_TAGS
     return {"movflags": "use_metadata_tags"} if other_tags and not has_cover else {}
 
@@ -77,9 +67,7 @@ def _name_what_is_missing(written: Path, source: Any, span: Span, note: Callable
             note(f"the tags {', '.join(lost)} can't go along")
         if _chapters(source, span) and not result.chapters():
             note("its chapters can't go along")
-        covers = [
-            sum(bool(s.disposition & Disposition.attached_pic) for s in file.streams) for file in (source, result)
-        ]
+        covers = [sum(map(reading.is_cover, file.streams)) for file in (source, result)]
         if covers[1] < covers[0]:
             note("its cover can't go along")
 
@@ -108,8 +96,7 @@ class _Copy:
         for stream in source.streams:
             if stream.index == self._video.index:
                 self._encoder = Encoder(output, suffix, stream, head.frame, self._size(head.frame), choices, note)
-                self._encoder.stream.metadata.update(lasting_tags(stream))
-                self._encoder.stream.disposition = stream.disposition
+                label_like(stream, self._encoder.stream)
             elif not _is_written_anew(stream, source):
                 self._tracks[stream.index] = add_track(
                     output, stream, survey.first_packets[stream.index], self._span, note
@@ -196,7 +183,7 @@ def transcode(
     with reading.blamed_on(f"Can't derain {path}"):
         with reading.opened(path) as source:
             survey = reading.survey(source, Span.of(source, choices))
-        with reading.opened(path) as source, atomic(target, overwrite=overwrite, like=path) as partial:
+        with reading.opened(path) as source, atomic(target, overwrite=overwrite, like=[path]) as partial:
             options = {
                 "container_options": _muxer_options(source, CONTAINERS[suffix]),
                 "metadata_errors": "surrogateescape",

@@ -9,7 +9,7 @@ import numpy as np
 
 from prrn_jax.errors import UserError
 from prrn_jax.media import pixels as px
-from prrn_jax.media.formats.common import quality_like, saved, swap_red_and_blue
+from prrn_jax.media.formats.common import quality_like, saved, swap_red_and_blue, usual_blocks
 from prrn_jax.media.metadata import EXIF_HEAD
 from prrn_jax.media.picture import Note, Picture
 
@@ -51,7 +51,7 @@ def completed(picture: Picture, image: Any, data: bytes) -> Picture:
 
 def _bytes_of(pixels: np.ndarray, quality: int, own: Own, picture: Picture) -> bytes:
     if pixels.dtype == np.uint8:
-        kept = {"exif": picture.exif, "icc_profile": picture.profile, "xmp": picture.xmp}
+        kept = usual_blocks(picture)
         return saved(
             pixels, "AVIF", quality=quality, speed=_SPEED, subsampling="4:4:4" if own.full_chroma else "4:2:0", **kept
         )

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from prrn_jax.media import pixels as px
-from prrn_jax.media.formats.common import eight_bits, saved, swap_red_and_blue
+from prrn_jax.media.formats.common import saved, swap_red_and_blue
 from prrn_jax.media.picture import Note, Picture
 
 
@@ -17,7 +17,7 @@ def completed(picture: Picture, image: Any, data: bytes) -> Picture:
 
 def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Note) -> bytes:
     """Pillow's header would not declare an alpha channel."""
-    pixels = eight_bits(picture.pixels)
+    pixels = px.eight_bits(picture.pixels)
     if pixels.shape[-1] > px.colour_channels(pixels):
         return cv2.imencode(".bmp", swap_red_and_blue(pixels))[1].tobytes()
     return saved(pixels, "BMP", dpi=picture.dpi)

@@ -5,17 +5,29 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from prrn_jax.errors import UserError
 from prrn_jax.media import pixels as px
+from prrn_jax.media.files import MAX_PIXELS
 from prrn_jax.media.picture import Picture
 
 _QUALITIES = (60, 70, 78, 85, 90, 95, 100)
 _PIECE, _PIECES = 128, 4  # the side of a sample's pieces, and their number each way
 
 
-def eight_bits(pixels: np.ndarray) -> np.ndarray:
-    """As uint8."""
-    return pixels if pixels.dtype == np.uint8 else px.from_float(px.to_float(pixels))
+def require_one_picture(size: tuple[int, int], count: int) -> None:
+    """Refuse a file with several pictures, or one too large to decode."""
+    if count > 1:
+        raise UserError(f"it has several frames or pages ({count}); save them as separate pictures")
+    if size[0] * size[1] > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def usual_blocks(picture: Picture) -> dict[str, bytes]:
+    """The EXIF, colour profile and XMP that it has, by the names that Pillow gives them."""
+    blocks = {"exif": picture.exif, "icc_profile": picture.profile, "xmp": picture.xmp}
+    return {name: block for name, block in blocks.items() if block}
 
 
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
@@ -40,6 +52,6 @@ def quality_like(picture: Picture, pixels: np.ndarray, encode: Callable[[np.ndar
         return (starts.astype(int)[:, None] + np.arange(_PIECE)).ravel()
 
     sample = pixels[np.ix_(*map(spread, pixels.shape[:2]))]
-    beside = sum(len(block or b"") for block in (picture.exif, picture.xmp, picture.profile))
+    beside = sum(map(len, usual_blocks(picture).values()))
     wanted = 1.15 * ((picture.lossy_size or 0) - beside) * sample.size / pixels.size
     return next((quality for quality in _QUALITIES[:-1] if len(encode(sample, quality)) >= wanted), _QUALITIES[-1])

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from prrn_jax.errors import UserError, import_extra
-from prrn_jax.media.files import MAX_PIXELS
-from prrn_jax.media.formats.common import quality_like
+from prrn_jax.errors import import_extra
+from prrn_jax.media.formats.common import quality_like, require_one_picture, usual_blocks
 from prrn_jax.media.picture import Note, Picture
 
 _COLOUR = ("nclx_profile", "content_light_level", "mastering_display_colour_volume", "ambient_viewing_environment",
@@ -29,10 +28,7 @@ def is_heic(data: bytes) -> bool:
 def read(data: bytes) -> Picture:
     """The library turns the picture upright, and its EXIF then says so."""
     file = library().open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-    if len(file) > 1:
-        raise UserError(f"it has several frames or pages ({len(file)}); save them as separate pictures")
-    if file.size[0] * file.size[1] > MAX_PIXELS:
-        raise UserError(f"it has more than {MAX_PIXELS // 10**6} megapixels; shrink or split it")
+    require_one_picture(file.size, len(file))
     info = file.info
     library().set_orientation(info)
     pixels, code = np.atleast_3d(np.array(file)), info.get("nclx_profile") or {}
@@ -73,5 +69,4 @@ def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Not
         )
     elif quality is None and own is not None:
         quality, options["matrix_coefficients"] = _LOSSLESS, 0
-    kept = {"exif": picture.exif, "icc_profile": picture.profile, "xmp": picture.xmp}
-    return _bytes_of(pixels, quality=quality or 92, **options, **{key: value for key, value in kept.items() if value})
+    return _bytes_of(pixels, quality=quality or 92, **options, **usual_blocks(picture))

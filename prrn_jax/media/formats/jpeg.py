@@ -11,7 +11,7 @@ from PIL import JpegImagePlugin
 
 from prrn_jax.media import metadata
 from prrn_jax.media import pixels as px
-from prrn_jax.media.formats.common import eight_bits, saved
+from prrn_jax.media.formats.common import saved
 from prrn_jax.media.picture import Note, Picture
 
 _ROOM = 65533  # bytes in a segment
@@ -123,7 +123,7 @@ def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Not
         divisor = 2 if np.mean(own.tables[0]) > _COARSE else 1
         options |= {"quality": None, "qtables": [[max(step // divisor, 1) for step in table] for table in own.tables]}
     bare = saved(
-        eight_bits(pixels[..., : px.colour_channels(pixels)]),
+        px.eight_bits(pixels[..., : px.colour_channels(pixels)]),
         "JPEG",
         dpi=picture.dpi,
         icc_profile=picture.profile,

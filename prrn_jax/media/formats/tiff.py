@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, TiffImagePlugin, TiffTags
 
 from prrn_jax.errors import UserError
 from prrn_jax.media import pixels as px
-from prrn_jax.media.formats.common import swap_red_and_blue
+from prrn_jax.media.formats.common import require_one_picture, swap_red_and_blue
 from prrn_jax.media.metadata import exif_tags
 from prrn_jax.media.picture import Note, Picture
 
@@ -38,20 +38,23 @@ def seek_the_photo(image: Any, data: bytes) -> None:
     for page in range(image.n_frames):
         image.seek(page)
         full += [] if image.tag_v2.get(_Tag.NewSubfileType, 0) & 1 else [page]
-    if len(full) != 1:
-        raise UserError(
-            "it has several frames or pages; save them as separate pictures" if full else "it is only a preview"
-        )
+    if not full:
+        raise UserError("it is only a preview")
+    require_one_picture(image.size, len(full))
     image.seek(full[0])
     if image.tag_v2.get(_Tag.PlanarConfiguration) == 2 and np.max(image.tag_v2.get(_Tag.BitsPerSample, 8)) > 8:
         raise UserError("its 16-bit channels are stored as separate planes; save it interleaved")
 
 
+def _portable_tags(exif: Image.Exif) -> dict[int, Any]:
+    nested = (_Tag.ExifOffset, _Tag.GPSInfo)
+    return {tag: exif.get_ifd(tag) if tag in nested else exif[tag] for tag in set(exif) - set(_NOT_EXIF)}
+
+
 def portable_exif(image: Any) -> bytes:
     """The tags that can go with other pixels, as an EXIF block."""
-    exif, portable = image.getexif(), Image.Exif()
-    for tag in set(exif) - set(_NOT_EXIF):
-        portable[tag] = exif.get_ifd(tag) if tag in (_Tag.ExifOffset, _Tag.GPSInfo) else exif[tag]
+    portable = Image.Exif()
+    portable.update(_portable_tags(image.getexif()))
     return portable.tobytes()
 
 
@@ -89,9 +92,8 @@ def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Not
     samples = np.diff(pixels, axis=1, prepend=pixels.dtype.type(0)) if deflate else pixels
     strip = samples.astype(pixels.dtype.newbyteorder("<"), copy=False).tobytes()
     strip = zlib.compress(strip, 3) if deflate else strip
-    exif, tags = exif_tags(picture.exif), TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II")
-    for tag in set(exif) - set(_NOT_EXIF):
-        tags[tag] = exif.get_ifd(tag) if tag in (_Tag.ExifOffset, _Tag.GPSInfo) else exif[tag]
+    tags = TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II")
+    tags.update(_portable_tags(exif_tags(picture.exif)))
     tags.tagtype[_IPTC] = TiffTags.UNDEFINED
     fields = {
         _Tag.ImageWidth: width, _Tag.ImageLength: height, _Tag.SamplesPerPixel: channels,

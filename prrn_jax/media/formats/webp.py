@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from prrn_jax.media.formats.common import eight_bits, quality_like, saved
+from prrn_jax.media import pixels as px
+from prrn_jax.media.formats.common import quality_like, saved, usual_blocks
 from prrn_jax.media.picture import Note, Picture
 
 
@@ -17,7 +18,7 @@ def completed(picture: Picture, image: Any, data: bytes) -> Picture:
 
 def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Note) -> bytes:
     """Lossy if a `quality` is given."""
-    pixels, kept = eight_bits(pixels), {"exif": picture.exif, "icc_profile": picture.profile, "xmp": picture.xmp}
+    pixels, kept = px.eight_bits(pixels), usual_blocks(picture)
     if quality is None and picture.lossy_size is None:
         return saved(pixels, "WEBP", lossless=True, exact=True, method=1, quality=30, **kept)
     quality = quality or quality_like(picture, pixels, lambda sample, level: saved(sample, "WEBP", quality=level))
