@@ -53,7 +53,7 @@ def _through_pillow(data: bytes) -> Picture:
         tags = image.getexif()
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         exif = (
-            tiff.portable_exif(image)
+            tiff.portable_exif(image, data)
             if name == "TIFF"
             else image.info.get("exif") or (tags.tobytes() if tags else None)
         )

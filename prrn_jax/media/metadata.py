@@ -8,9 +8,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from prrn_jax.media import pixels as px
+from prrn_jax.media.exif import EXIF_HEAD, Tags
 from prrn_jax.media.picture import Note
 
-EXIF_HEAD = b"Exif\0\0"
 _Tag = ExifTags.Base
 _THUMBNAIL_SPACES = ("http://ns.adobe.com/xap/1.0/g/img/",)
 # XMP of these namespaces describes a gain map, depth map or motion clip that lies elsewhere in the file.
@@ -68,22 +68,21 @@ def exif_within(exif: bytes, room: int, note: Note) -> bytes:
     """The block, less as many of its largest tags as it takes to fit."""
     if len(exif) <= room:
         return exif
-    tags = exif_tags(exif)
-    if tags.get_ifd(ExifTags.IFD.IFD1):
+    if exif_tags(exif).get_ifd(ExifTags.IFD.IFD1):
         note("its thumbnail")
-    groups = [tags, *(tags.get_ifd(key) for key in (_Tag.ExifOffset, _Tag.GPSInfo) if key in tags)]
+    tags = Tags.of(exif)
     sizes = [
-        (len(value), n, key)
-        for n, group in enumerate(groups)
-        for key, value in group.items()
-        if isinstance(value, str | bytes | tuple)
+        (len(tag.value), key, directory)
+        for directory in tags.directories()
+        for key, tag in directory.items()
+        if isinstance(tag.value, str | bytes | tuple)
     ]
-    for _, group, key in sorted(sizes, reverse=True):
-        if len(tags.tobytes()) <= room:
+    for _, key, directory in sorted(sizes, key=lambda entry: -entry[0]):
+        if len(tags.as_exif()) <= room:
             break
-        del groups[group][key]
+        del directory[key]
         note(f"its EXIF tag {ExifTags.TAGS.get(key, key)}")
-    return tags.tobytes()
+    return tags.as_exif()
 
 
 def _remove_from(xmp: bytes, spaces: tuple[str, ...], names: tuple[str, ...]) -> bytes:

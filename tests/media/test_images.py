@@ -124,7 +124,8 @@ def test_truncated_files_are_refused(tmp_path, suffix, share):
 
 @pytest.mark.parametrize("side", [16_000, 60_000])
 @pytest.mark.filterwarnings("ignore")
-def test_huge_pictures_are_refused_from_their_header(tmp_path, side):
+def test_huge_pictures_are_refused_from_their_header(tmp_path, side, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 200_000_000)
     data = bytearray(save(tmp_path / "a.png", photo(0)).read_bytes())
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))

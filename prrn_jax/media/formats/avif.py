@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 from prrn_jax.errors import UserError
 from prrn_jax.media import pixels as px
+from prrn_jax.media.exif import EXIF_HEAD, Tag, Tags
 from prrn_jax.media.formats.common import quality_like, saved, swap_red_and_blue, usual_blocks
-from prrn_jax.media.metadata import EXIF_HEAD
 from prrn_jax.media.picture import Note, Picture
 
 _COLOUR_CODE = re.compile(rb"(?<=colrnclx).{4}", re.DOTALL)  # its primaries and transfer curve
@@ -23,6 +24,32 @@ class Own(NamedTuple):
     bits: int
     full_chroma: bool
     colour_code: bytes | None
+
+
+class _Verbatim(Image.Exif):
+    """Pillow's writer would take a block apart to find its orientation, and damage it in putting it together."""
+
+    def __init__(self, block: bytes) -> None:
+        super().__init__()
+        self.load(block)
+        self._block = block
+
+    def __bool__(self) -> bool:
+        return True
+
+    def tobytes(self, offset: int = 8) -> bytes:
+        return self._block
+
+
+def _whole_exif(picture: Picture, data: bytes) -> bytes | None:
+    """Pillow's reader does that damage too, where EXIF's orientation is not the file's own."""
+    if not picture.exif or picture.exif.removeprefix(EXIF_HEAD) in data:
+        return picture.exif
+    _, kinds, blocks = cv2.imdecodeWithMetadata(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    found = dict(zip(np.ravel(kinds).tolist(), blocks, strict=True)).get(cv2.IMAGE_METADATA_EXIF)
+    tags = Tags.of(None if found is None else found.tobytes())
+    tags.directory[ExifTags.Base.Orientation] = Tag(picture.orientation)
+    return tags.as_exif()
 
 
 def completed(picture: Picture, image: Any, data: bytes) -> Picture:
@@ -42,6 +69,7 @@ def completed(picture: Picture, image: Any, data: bytes) -> Picture:
     return replace(
         picture,
         pixels=pixels,
+        exif=_whole_exif(picture, data),
         lossy_size=len(data),
         own=own,
         own_names=("its colour code",) if unusual else (),
@@ -51,7 +79,7 @@ def completed(picture: Picture, image: Any, data: bytes) -> Picture:
 
 def _bytes_of(pixels: np.ndarray, quality: int, own: Own, picture: Picture) -> bytes:
     if pixels.dtype == np.uint8:
-        kept = usual_blocks(picture)
+        kept = usual_blocks(picture) | ({"exif": _Verbatim(picture.exif)} if picture.exif else {})
         return saved(
             pixels, "AVIF", quality=quality, speed=_SPEED, subsampling="4:4:4" if own.full_chroma else "4:2:0", **kept
         )

@@ -11,13 +11,14 @@ from PIL import JpegImagePlugin
 
 from prrn_jax.media import metadata
 from prrn_jax.media import pixels as px
+from prrn_jax.media.exif import EXIF_HEAD
 from prrn_jax.media.formats.common import saved
 from prrn_jax.media.picture import Note, Picture
 
 _ROOM = 65533  # bytes in a segment
 _XMP, _PHOTOSHOP, _SEVERAL = b"http://ns.adobe.com/xap/1.0/\0", b"Photoshop 3.0\0", b"MPF\0"
 _GAIN_MAP = b"urn:iso:std:iso:ts:21496"
-_WRITTEN_ANEW = (b"JFIF", b"JFXX", b"Adobe", b"ICC_PROFILE", b"FPXR", metadata.EXIF_HEAD, _XMP, _PHOTOSHOP, _SEVERAL)
+_WRITTEN_ANEW = (b"JFIF", b"JFXX", b"Adobe", b"ICC_PROFILE", b"FPXR", EXIF_HEAD, _XMP, _PHOTOSHOP, _SEVERAL)
 _IPTC, _THUMBNAILS = 0x0404, (0x0409, 0x040C)  # among Photoshop's resources
 _COARSE = 25  # a mean step of luma, as at quality 78
 
@@ -91,7 +92,7 @@ def _split(head: bytes, body: bytes) -> list[bytes]:
 def _segments(picture: Picture, own: Own | None, note: Note) -> Iterator[tuple[str, bytes]]:
     if picture.exif:
         exif = picture.exif if own else metadata.exif_within(picture.exif, _ROOM, note)
-        yield from (("APP1", body) for body in _split(metadata.EXIF_HEAD, exif.removeprefix(metadata.EXIF_HEAD)))
+        yield from (("APP1", body) for body in _split(EXIF_HEAD, exif.removeprefix(EXIF_HEAD)))
     if picture.xmp and len(_XMP + picture.xmp) > _ROOM:
         note("its XMP, which is too large")
     elif picture.xmp:

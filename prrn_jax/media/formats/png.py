@@ -11,8 +11,8 @@ import numpy as np
 from PIL import PngImagePlugin
 
 from prrn_jax.errors import UserError
+from prrn_jax.media.exif import EXIF_HEAD
 from prrn_jax.media.formats.common import saved, swap_red_and_blue
-from prrn_jax.media.metadata import EXIF_HEAD
 from prrn_jax.media.picture import Note, Picture
 
 _AFTER_HEADER = 33  # bytes

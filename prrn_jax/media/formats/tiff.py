@@ -1,18 +1,17 @@
 """TIFF, and the RAW files that look like it."""
 
-import io
 import zlib
 from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin, TiffTags
+from PIL import ExifTags, TiffImagePlugin, TiffTags
 
 from prrn_jax.errors import UserError
 from prrn_jax.media import pixels as px
+from prrn_jax.media.exif import Tag, Tags
 from prrn_jax.media.formats.common import require_one_picture, swap_red_and_blue
-from prrn_jax.media.metadata import exif_tags
 from prrn_jax.media.picture import Note, Picture
 
 _Tag = ExifTags.Base
@@ -46,16 +45,9 @@ def seek_the_photo(image: Any, data: bytes) -> None:
         raise UserError("its 16-bit channels are stored as separate planes; save it interleaved")
 
 
-def _portable_tags(exif: Image.Exif) -> dict[int, Any]:
-    nested = (_Tag.ExifOffset, _Tag.GPSInfo)
-    return {tag: exif.get_ifd(tag) if tag in nested else exif[tag] for tag in set(exif) - set(_NOT_EXIF)}
-
-
-def portable_exif(image: Any) -> bytes:
+def portable_exif(image: Any, data: bytes) -> bytes:
     """The tags that can go with other pixels, as an EXIF block."""
-    portable = Image.Exif()
-    portable.update(_portable_tags(image.getexif()))
-    return portable.tobytes()
+    return Tags.of(data, image.tag_v2.offset, without=_NOT_EXIF).as_exif()
 
 
 def _deep_pixels(image: Any, data: bytes) -> np.ndarray:
@@ -90,11 +82,9 @@ def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Not
     height, width, channels = pixels.shape
     deflate = (picture.own_in("TIFF") or {"compressed": False})["compressed"]
     samples = np.diff(pixels, axis=1, prepend=pixels.dtype.type(0)) if deflate else pixels
-    strip = samples.astype(pixels.dtype.newbyteorder("<"), copy=False).tobytes()
+    tags = Tags.of(picture.exif, without=_NOT_EXIF)
+    strip = samples.astype(pixels.dtype.newbyteorder(tags.order), copy=False).tobytes()
     strip = zlib.compress(strip, 3) if deflate else strip
-    tags = TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II")
-    tags.update(_portable_tags(exif_tags(picture.exif)))
-    tags.tagtype[_IPTC] = TiffTags.UNDEFINED
     fields = {
         _Tag.ImageWidth: width, _Tag.ImageLength: height, _Tag.SamplesPerPixel: channels,
         _Tag.BitsPerSample: (8 * pixels.itemsize,) * channels, _Tag.Compression: _DEFLATE if deflate else 1,
@@ -102,10 +92,11 @@ def encoded(pixels: np.ndarray, picture: Picture, quality: int | None, note: Not
         _Tag.RowsPerStrip: height, _Tag.StripByteCounts: len(strip),
         _Tag.StripOffsets: 0,  # Pillow moves it past the tags
         _Tag.ExtraSamples: 2 if channels > px.colour_channels(pixels) else None,
-        _Tag.InterColorProfile: picture.profile, _Tag.XMLPacket: picture.xmp, _IPTC: picture.iptc,
+        _Tag.InterColorProfile: picture.profile, _Tag.XMLPacket: picture.xmp,
     }  # fmt: skip
-    if picture.dpi and _Tag.XResolution not in tags:
+    if picture.dpi and _Tag.XResolution not in tags.directory:
         fields |= {_Tag.XResolution: picture.dpi[0], _Tag.YResolution: picture.dpi[1], _Tag.ResolutionUnit: 2}
-    tags.update({tag: value for tag, value in fields.items() if value is not None})
-    tags.save(file := io.BytesIO())
-    return file.getvalue() + strip
+    tags.directory.update({key: Tag(value) for key, value in fields.items() if value is not None})
+    if picture.iptc:
+        tags.directory[_IPTC] = Tag(picture.iptc, TiffTags.UNDEFINED)
+    return tags.as_tiff() + strip
