@@ -25,7 +25,11 @@ from prrn_jax.train.overrides import load_config, parse_overrides
 from prrn_jax.weights import VIDEO, Weights, load_weights, save_weights
 
 STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "atmosphere": 10_000, "video": 60_000}
-_FOR_ALL = ("seed", "data.cache_dir", "data.scenes", "data.depth_model", "data.max_side", "train.devices")
+_FOR_ALL = (
+    "seed",
+    "train.devices",
+    *(f"data.{x}" for x in ("cache_dir", "scenes", "depth_model", "max_side", "sequences")),
+)
 
 
 def _arguments() -> tuple[argparse.Namespace, dict[str, str]]:
@@ -71,6 +75,14 @@ def _joined(args: argparse.Namespace, stages: list[str]) -> Weights:
     return Weights(parts, tuple(value for weights in (start, *runs.values()) for value in weights.fingerprints))
 
 
+def _photo_model(args: argparse.Namespace, stages: list[str]) -> str:
+    """The weights beside which the video network learns: the others as they stood when it began."""
+    path = args.workdir / "photo-model.safetensors"
+    if not path.exists():
+        save_weights(path, _joined(args, [stage for stage in stages if stage != VIDEO]))
+    return str(path)
+
+
 def main() -> int:
     """Train the stages in turn, and return the exit status."""
     args, overrides = _arguments()
@@ -79,17 +91,12 @@ def main() -> int:
     cache_compilations()
     first = load_config("streaks", overrides)
     start_backend(first.hosts, first.train)
-    photos, stages = args.workdir / "photos", [stage for stage in STEPS if getattr(args, f"{stage}_steps")]
+    photos, steps = args.workdir / "photos", {stage: getattr(args, f"{stage}_steps") for stage in STEPS}
+    stages = [stage for stage in STEPS if steps[stage]]
     gather_photos(photos, args.clean_dir, args.dry_clips_dir, prrn_jax.load(args.init_from or None).each)
     for stage in (stage for stage in stages if stage in (args.only or stages)):
-        start = args.init_from
-        if stage == VIDEO:
-            start = str(args.workdir / "photo-model.safetensors")
-            save_weights(Path(start), _joined(args, stages[:-1]), overwrite=True)
-        fields = _stages(args, str(photos))[stage] | {
-            "init_from": start,
-            "train.steps": getattr(args, f"{stage}_steps"),
-        }
+        start = _photo_model(args, stages) if stage == VIDEO else args.init_from
+        fields = _stages(args, str(photos))[stage] | {"init_from": start, "train.steps": steps[stage]}
         given = {name: value for name, value in overrides.items() if stage == "streaks" or name in _FOR_ALL}
         if status := train(load_config(stage, fields | given), args.workdir / stage):
             return status

@@ -16,6 +16,8 @@ LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
 _DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
 _STREAKS_DOUBT = (-1.2, -0.4)  # the judge's logits, between which a network's change fades in
 _DROPS_DOUBT = (0.3, 1.2)
+_SURE = 0.5  # above the end of the doubt: the logit up to which a change is kept to `_MILD`
+_MILD = 5 / 255  # the root mean square of a change
 _BOLD_LOGITS = 3.0  # by which full boldness sways the judge
 _WIDE = (1.2, 1.4)  # the size from which streaks are wide enough to be removed from a reduced picture
 
@@ -41,6 +43,12 @@ class Operations(Protocol):
     def changed(self, picture: Any, part: str, share: Any, steering: Any = None) -> Any:
         """With this share of the change that a network makes."""
 
+    def distance(self, picture: Any, other: Any) -> Any:
+        """The root mean square of their difference."""
+
+    def towards(self, picture: Any, other: Any, share: Any) -> Any:
+        """The picture, with this share of the way to the other."""
+
 
 def halvings_for(height: int, width: int) -> int:
     """How often a picture of this size can be reduced."""
@@ -58,6 +66,14 @@ def _streaks_removed(picture: Any, do: Operations, share: Any, steering: Any, bo
     return do.changed(once, STREAKS, share * boldness, steering) if boldness else once
 
 
+def _believable(before: Any, after: Any, do: Operations, sureness: Any) -> Any:
+    """Heavy rain leaves the judge in no doubt, so a large change to a doubtful picture is scaled down."""
+    if after is before:
+        return before
+    allowed = _MILD * 4 ** (sureness - _SURE).clip(0, 4)
+    return do.towards(before, after, allowed / do.distance(before, after).clip(allowed, None))
+
+
 def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: float = 0.0) -> Any:
     """The picture without its rain. Weights that have no judge act on every picture, at its own size.
 
@@ -73,15 +89,17 @@ def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: 
         if plain is not scales[-1]:
             result = do.carried_up(plain, scales[level + 1], result)
         verdict = do.judged(result)
+        drops, streaks = (logit + _BOLD_LOGITS * boldness for logit in (verdict.drops, verdict.streaks))
         if DROPS in parts:
             small_enough = level == MOST_HALVINGS or do.area(plain) <= _DROPS_AREA
             largest_such = level == 0 or do.area(scales[level - 1]) > _DROPS_AREA
-            share = _rising(verdict.drops + _BOLD_LOGITS * boldness, _DROPS_DOUBT)
-            result = do.changed(result, DROPS, share * small_enough * largest_such)
-        share = _rising(verdict.streaks + _BOLD_LOGITS * boldness, _STREAKS_DOUBT)
+            share = _rising(drops, _DROPS_DOUBT) * small_enough * largest_such
+            result = _believable(result, do.changed(result, DROPS, share), do, drops - _DROPS_DOUBT[1])
+        share = _rising(streaks, _STREAKS_DOUBT)
         if level:
             share = share * _rising(verdict.traits.size, _WIDE) * (do.area(plain) >= LEAST_AREA)
         elif boldness:
             share = share.clip(min(4 * boldness, 1), 1)
-        result = _streaks_removed(result, do, share, steering_for(verdict.traits), boldness)
+        found = _streaks_removed(result, do, share, steering_for(verdict.traits), boldness)
+        result = _believable(result, found, do, streaks - _STREAKS_DOUBT[1])
     return result

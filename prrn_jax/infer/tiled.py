@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import jax
 import numpy as np
 
@@ -51,6 +52,12 @@ def _in_blocks(result: np.ndarray, block_at: Callable[[int, int], jax.Array]) ->
     for _ in map_ahead(fill, itertools.product(*(range(0, side, _BLOCK) for side in result.shape[:2]))):
         pass
     return result
+
+
+def _differences(picture: np.ndarray, other: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    for top in range(0, len(picture), px.STRIP):
+        rows = slice(top, top + px.STRIP)
+        yield rows, px.to_float(other[rows]) - px.to_float(picture[rows])
 
 
 @dataclass(frozen=True)
@@ -125,3 +132,14 @@ class InTiles:
             require_finite(after)
             _store(result[rows.keep, columns.keep], after if share == 1 else before + share * (after - before))
         return result
+
+    def distance(self, picture: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The root mean square of their difference."""
+        squares = sum(cv2.norm(change, cv2.NORM_L2SQR) for _, change in _differences(picture, other))
+        return np.sqrt(np.float32([squares / other.size]))
+
+    def towards(self, picture: np.ndarray, other: np.ndarray, share: Any) -> np.ndarray:
+        """The picture, with this share of the way to `other`, which is overwritten."""
+        for rows, change in _differences(picture, other) if share < 1 else ():
+            _store(other[rows], px.to_float(picture[rows]) + share * change)
+        return other

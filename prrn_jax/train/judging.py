@@ -8,16 +8,17 @@ import numpy as np
 import optax
 from einops import reduce
 
+from prrn_jax.model.filters import box_sum, fine_detail
 from prrn_jax.model.judge import CELL, SKETCH, Verdict
 from prrn_jax.model.network import Output
-from prrn_jax.model.steering import Traits, traits_of, visible_pixels
+from prrn_jax.model.steering import Traits, halved, traits_of, visible_pixels
 from prrn_jax.model.unet import fold
 from prrn_jax.sources.feed import Batch
 from prrn_jax.sources.source import Rain
 
 _CORNER_CHANCE = 0.2
 _FAINT = np.array([1.5 / 255, 4 / 255])  # the change by streaks and by drops at which a cell counts as half wet
-_LEAST_OF_STREAKS, _LEAST_OF_DROPS = 60, 1000  # pixels that must show before a picture counts as wet
+_LEAST_OF_STREAKS, _LEAST_OF_DROPS = 120, 1500  # pixels that must show before a picture counts as wet
 _TRUST_IN_LIFTED = 0.25  # a lifted frame keeps some of its rain
 
 
@@ -42,6 +43,13 @@ def _one_corner(seed: jax.Array, side: int) -> jax.Array:
     return jnp.where(chance < _CORNER_CHANCE, jnp.clip((0.3 + 0.35 * reach - distance) * 10, 0, 1), 1)
 
 
+def _outstanding_pixels(rain: jax.Array, dry: jax.Array) -> jax.Array:
+    """How many the rain changes by more than the ground's own texture. A judge can only guess at the rest."""
+    rain, detail = halved(rain), fine_detail(halved(dry.mean(-1))[..., None], None)
+    texture = jnp.sqrt(box_sum(detail**2, 2, outside="edge")[..., 0] / 25)
+    return 4 * (jnp.abs(rain) > _FAINT[1] + 0.7 * texture).sum((1, 2))
+
+
 def cases_of(batch: Batch) -> Cases:
     """The pictures to judge, and the right answers."""
     drops, unpaired = batch.rain == Rain.DROPS, batch.rain == Rain.UNPAIRED
@@ -55,7 +63,7 @@ def cases_of(batch: Batch) -> Cases:
     sketches = jnp.arcsinh(25 * sketches)
 
     shows = unpaired | jnp.where(
-        drops, visible_pixels(rain / 2.5) > _LEAST_OF_DROPS, visible_pixels(rain) > _LEAST_OF_STREAKS
+        drops, visible_pixels(rain / 2.5) > _LEAST_OF_DROPS, _outstanding_pixels(rain, batch.target) > _LEAST_OF_STREAKS
     )
     # A real rainy photo may have drops too, and rain that hardly shows counts neither way.
     wet_weight = jnp.where(kind > 0, shows[:, None], ~unpaired[:, None]).astype(jnp.float32)

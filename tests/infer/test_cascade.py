@@ -25,6 +25,17 @@ def test_a_photo_that_is_judged_dry_comes_back_as_it_was():
     np.testing.assert_array_equal(Derainer(photo_model(streaks=-9, drops=-9), sides=[64, 640])(image), image)
 
 
+def test_a_large_change_needs_a_judge_that_is_sure(monkeypatch):
+    monkeypatch.setattr(cascade, "_MILD", 0.002)
+    image, doubtful = to_float(photo(0, 45, 50)), cascade._STREAKS_DOUBT[1] + 0.25
+    models = [Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (doubtful, 9)]
+    mild, whole = (model(image) - image for model in models)
+    assert np.sqrt((mild**2).mean()) == pytest.approx(0.002, rel=0.01)
+    assert np.sqrt((whole**2).mean()) > 0.01
+    np.testing.assert_allclose(mild, whole * mild.std() / whole.std(), atol=1e-5)
+    np.testing.assert_allclose(models[0].apply(image) - image, mild, atol=1e-5)
+
+
 class Recorded(tiled.InTiles):
     """Judges by a table of (streaks, drops, size) for each width, and notes which networks act at which."""
 

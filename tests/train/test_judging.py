@@ -38,3 +38,11 @@ def test_the_right_verdicts_cost_nothing():
     right, wrong = (judge_losses(Output(np.zeros((4, 2, 2, 18), "f4"), sign * numbers), cases) for sign in (1, -1))
     assert (right["verdicts"], right["wrong"]) == pytest.approx((0, 0), abs=1e-6)
     assert wrong["wrong"] == pytest.approx(cases.weight.mean())
+
+
+def test_rain_that_is_lost_in_the_grounds_texture_counts_neither_way():
+    plain = batch_of([Rain.STREAKS] * 40, 0.05)
+    texture = np.random.default_rng(0).choice(np.float32([-0.25, 0.25]), (32, 32, 1)).repeat(2, 0).repeat(2, 1)
+    textured = plain._replace(input=plain.input + texture, target=plain.target + texture)
+    assert jax.jit(cases_of)(plain).weight[:40, 0].mean() > 0.9
+    assert not jax.jit(cases_of)(textured).weight[:40, 0].any()
