@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _EXAMPLE = "Its header must be like: method,set,brisque,entropy"
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
     """The header and the rows below it, with their line numbers, by the first separator that gives a header."""
     try:
-        text = path.read_text("utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     for separator in ",;\t|":
@@ -49,8 +50,9 @@ def read_published(path: Path, sets: Collection[str]) -> Quoted:
     (_, header), *rows = _rows(path)
     names = [plain(cell) for cell in header]
     columns = [_METRICS.get(name, name) for name in names]
-    for cell, column in zip(header, columns, strict=True):
-        if cell and (column not in ("method", "set", *METRICS) or columns.count(column) > 1):
+    for n, (cell, column) in enumerate(zip(header, columns, strict=True)):
+        has_numbers = any(_NUMBER.match(row[n]) for _, row in rows if n < len(row))  # notes are passed over
+        if cell and ((has_numbers and column not in ("method", "set", *METRICS)) or columns.count(column) > 1):
             cause = "stands twice" if columns.count(column) > 1 else f"is none of {', '.join(METRICS)}"
             raise UserError(f"{path}: the column {cell!r} {cause}. {_EXAMPLE}")
     known = {alias: name for name, layout in LAYOUTS.items() for alias in layout.aliases}
@@ -67,6 +69,7 @@ def read_published(path: Path, sets: Collection[str]) -> Quoted:
             raise UserError(
                 f"{place} needs a method, and as its set one of {', '.join(dict.fromkeys(known.values()))}."
             )
+        method = next((other for other in quoted if other.casefold() == method.casefold()), method)
         if name in quoted.setdefault(method, {}):
             raise UserError(f"{place} gives {method} on {name} a second time. Keep one of the two.")
         scores = {metric: _score(cell, place) for metric, cell in cells.items() if metric in METRICS}

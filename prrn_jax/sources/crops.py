@@ -7,6 +7,7 @@ import numpy as np
 
 from prrn_jax.degrade import Scene
 from prrn_jax.media.pixels import from_float, to_float
+from prrn_jax.sources.decoys import with_decoys
 
 
 def crop_together(pictures: Sequence[np.ndarray], size: int, rng: np.random.Generator, *, turns: bool) -> np.ndarray:
@@ -52,36 +53,6 @@ def varied_crop(
     return np.stack([cv2.LUT(crop, curves)[..., channels] for crop in scaled])
 
 
-def _add_lamps(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Lights with a glow, in a row. Clean photos have few, and a model would take them for drops."""
-    rows, columns = np.indices(image.shape[:2], np.float32)
-    radius, glow, colour = np.exp(rng.uniform(0.3, 2.3)), rng.uniform(0.7, 2.0), rng.uniform((0.9, 0.5, 0.2), 1)
-    place, step = rng.uniform(0.2, 0.8, 2) * len(image), rng.normal(0, (2, 6)) * radius + (0, 2 * radius)
-    for y, x in place + np.arange(rng.integers(1, 4))[:, None] * step:
-        light = rng.uniform(1.2, 3) * (1 + ((rows - y) ** 2 + (columns - x) ** 2) / radius**2) ** -(glow + 0.5)
-        image = image + light[..., None] * colour
-    return image.astype(np.float32)
-
-
-def _tiled(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A bit of the crop repeated over a wall or floor, in perspective: what is regular is not rain."""
-    size = len(image)
-    top, left = rng.integers(size // 2, size=2)
-    bit = image[top:, left:][: rng.integers(2, size // 2 + 2), : rng.integers(2, size // 2 + 2)]
-    bit = np.clip(bit.mean() + (bit - bit.mean()) * rng.uniform(1, 3), 0, 1)
-    period = np.exp(rng.uniform(np.log(4), np.log(40), 2))
-    cell = cv2.resize(bit, (2 * period).astype(int).tolist(), interpolation=cv2.INTER_AREA)
-    if rng.random() < 0.6:  # a frame or joint
-        cell[: rng.integers(0, len(cell) // 2)] = cell[:, : rng.integers(1, cell.shape[1] // 2)] = rng.random() ** 2
-    view = np.vstack([cv2.getRotationMatrix2D((0, 0), rng.normal(0, 30), 1), [*rng.uniform(-0.17, 0.3, 2) / size, 1]])
-    view[0, 1] += rng.normal(0, 0.4)
-    wall = cv2.warpPerspective(
-        cell, view, (2 * size, 2 * size), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_WRAP
-    )
-    share = rng.uniform(0.6, 1)
-    return (share * cv2.resize(wall, (size, size), interpolation=cv2.INTER_AREA) + (1 - share) * image).astype("f4")
-
-
 def crop_scene(image: np.ndarray, depth: np.ndarray, size: int, rng: np.random.Generator) -> Scene:
     """A crop of a clean photo for fresh rain: scaled, turned, flipped and recoloured before any rain falls."""
     zoom = 1.0 if rng.random() < 0.35 else np.exp(rng.uniform(np.log(0.4), np.log(1.3)))
@@ -101,7 +72,5 @@ def crop_scene(image: np.ndarray, depth: np.ndarray, size: int, rng: np.random.G
 
     overview = np.array(Scene.whole(image, depth).overview, np.float32)
     overview[..., :3] = np.clip(cv2.transform(overview[..., :3] / 255, colours), 0, 1)
-    crop = cv2.transform(cut(image), colours)
-    crop = _tiled(crop, rng) if rng.random() < 0.07 else crop
-    crop = _add_lamps(crop, rng) if rng.random() < 0.05 else crop
+    crop = with_decoys(cv2.transform(cut(image), colours), rng)
     return Scene(np.clip(crop, 0, 1), np.clip(cut(depth), 0, 1), overview)  # type: ignore[arg-type]

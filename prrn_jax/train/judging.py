@@ -19,6 +19,7 @@ from prrn_jax.sources.source import Rain
 _CORNER_CHANCE = 0.2
 _FAINT = np.array([1.5 / 255, 4 / 255])  # the change by streaks and by drops at which a cell counts as half wet
 _LEAST_OF_STREAKS, _LEAST_OF_DROPS = 120, 1500  # pixels that must show before a picture counts as wet
+_ONLY_WET = 0.25  # the share of real "rainy" photos that show wet ground and no rain
 _TRUST_IN_LIFTED = 0.25  # a lifted frame keeps some of its rain
 
 
@@ -28,6 +29,7 @@ class Cases(NamedTuple):
     pictures: jax.Array
     wet: jax.Array  # (n, 2)
     weight: jax.Array  # (n, 2)
+    mislabelled: jax.Array  # (n,), the chance that it counts as wet although it is not
     wet_cells: jax.Array  # (n, rows, columns, 2)
     sketches: jax.Array  # (n, rows, columns, SKETCH**2)
     cell_weight: jax.Array  # (n,)
@@ -73,6 +75,7 @@ def cases_of(batch: Batch) -> Cases:
         pictures=jnp.concatenate([batch.target + change, batch.target]),
         wet=jnp.concatenate([kind, 0 * kind]),
         weight=jnp.concatenate([wet_weight, trust[:, None] * jnp.ones(2)]) * jnp.tile(counted, 2)[:, None],
+        mislabelled=jnp.concatenate([_ONLY_WET * unpaired, 0 * trust]),
         wet_cells=jnp.concatenate([wet_cells, 0 * wet_cells]),
         sketches=jnp.concatenate([sketches, 0 * sketches]),
         cell_weight=jnp.concatenate([~unpaired, trust]) * jnp.tile(counted, 2),
@@ -85,6 +88,8 @@ def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
     """Of the verdicts, of each cell's suspicion and sketch, and of the traits; and the share of wrong verdicts."""
     numbers = jnp.asarray(output.codes)[:, 0]
     verdicts = optax.sigmoid_binary_cross_entropy(numbers[:, :2], cases.wet)
+    chance = cases.mislabelled[:, None]
+    verdicts = -jnp.logaddexp(jnp.log(chance), jnp.log1p(-chance) - verdicts)
     cells = optax.sigmoid_binary_cross_entropy(output.images[..., :2], cases.wet_cells).mean((1, 2, 3))
     sketches = ((output.images[..., -(SKETCH**2) :] - cases.sketches) ** 2).mean((1, 2, 3))
     found = Verdict.of(numbers[: len(cases.trait_weight)]).traits

@@ -65,6 +65,7 @@ def test_any_other_onnx_model_is_refused_with_the_cause(tmp_path, settings, mess
         "\ufeffsep=;\r\nTable 2;;\r\n;Set; Method ;BRISQUE ↓;Entropy;\r\n"
         ";DDN-SIRR;Weiß, 2019;25,50;7,383;\r\n;;;;\r\n;NTU;Weiß,\xa02019;\u22121;\u2013",
         "Method\tSet\tBrisque\tEntropy\rWeiß, 2019\tDDN SIRR\t2.55E+01\t7.383\rWeiß, 2019\tntu\t-1.0",
+        "method;set;brisque;entropy;notes\nWeiß, 2019;ddn_sirr;25.5;7.383;Table 2\nWEISS, 2019;ntu_rain;-1",
     ],
 )
 def test_quoted_scores_are_the_same_however_they_were_saved(tmp_path, text):

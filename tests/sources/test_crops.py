@@ -3,6 +3,7 @@ import pytest
 from helpers import photo
 
 from prrn_jax.sources.crops import crop_scene
+from prrn_jax.sources.decoys import _add_posts
 
 
 @pytest.mark.parametrize("size", [27, 112])
@@ -14,3 +15,14 @@ def test_any_photo_gives_a_whole_scene_that_its_seed_fixes(size):
         assert (scene.image.shape, scene.image.dtype, scene.depth.shape) == ((size, size, 3), np.float32, (size, size))
         assert 0 <= scene.image.min() <= scene.image.max() <= 1
         np.testing.assert_array_equal(scene.image, again.image)
+
+
+def test_a_post_hides_the_scene_behind_it():
+    opaque = 0
+    for seed in range(40):
+        dark, darker = (
+            _add_posts(np.full((64, 64, 3), level, "f4"), np.random.default_rng(seed)) for level in (0.85, 0.8)
+        )
+        opaque += (np.abs(dark - darker) < 0.002).any()
+        assert np.abs(dark - darker).max() < 0.051
+    assert opaque > 15

@@ -46,3 +46,13 @@ def test_rain_that_is_lost_in_the_grounds_texture_counts_neither_way():
     textured = plain._replace(input=plain.input + texture, target=plain.target + texture)
     assert jax.jit(cases_of)(plain).weight[:40, 0].mean() > 0.9
     assert not jax.jit(cases_of)(textured).weight[:40, 0].any()
+
+
+def test_calling_a_real_photo_dry_costs_little_since_it_may_be():
+    cases = jax.jit(cases_of)(batch_of([Rain.UNPAIRED]))
+
+    def cost(logit):
+        return judge_losses(Output(np.zeros((2, 2, 2, 18), "f4"), logit * np.ones((2, 1, 5))), cases)["verdicts"]
+
+    assert 4 * cost(-30.0) == pytest.approx(np.log(4))
+    assert jax.grad(cost)(0.0) < 0

@@ -1,0 +1,69 @@
+"""Things of towns that look like rain. Clean photos have few, and a model that never saw them would remove them."""
+
+import cv2
+import numpy as np
+
+
+def _add_lamps(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Lights with a glow, in a row."""
+    rows, columns = np.indices(image.shape[:2], np.float32)
+    radius, glow, colour = np.exp(rng.uniform(0.3, 2.3)), rng.uniform(0.7, 2.0), rng.uniform((0.9, 0.5, 0.2), 1)
+    place, step = rng.uniform(0.2, 0.8, 2) * len(image), rng.normal(0, (2, 6)) * radius + (0, 2 * radius)
+    for y, x in place + np.arange(rng.integers(1, 4))[:, None] * step:
+        light = rng.uniform(1.2, 3) * (1 + ((rows - y) ** 2 + (columns - x) ** 2) / radius**2) ** -(glow + 0.5)
+        image = image + light[..., None] * colour
+    return image.astype(np.float32)
+
+
+def _tiled(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A bit of the crop repeated over a wall or floor, in perspective: what is regular is not rain."""
+    size = len(image)
+    top, left = rng.integers(size // 2, size=2)
+    bit = image[top:, left:][: rng.integers(2, size // 2 + 2), : rng.integers(2, size // 2 + 2)]
+    bit = np.clip(bit.mean() + (bit - bit.mean()) * rng.uniform(1, 3), 0, 1)
+    period = np.exp(rng.uniform(np.log(4), np.log(40), 2))
+    cell = cv2.resize(bit, (2 * period).astype(int).tolist(), interpolation=cv2.INTER_AREA)
+    if rng.random() < 0.6:  # a frame or joint
+        cell[: rng.integers(0, len(cell) // 2)] = cell[:, : rng.integers(1, cell.shape[1] // 2)] = rng.random() ** 2
+    view = np.vstack([cv2.getRotationMatrix2D((0, 0), rng.normal(0, 30), 1), [*rng.uniform(-0.17, 0.3, 2) / size, 1]])
+    view[0, 1] += rng.normal(0, 0.4)
+    wall = cv2.warpPerspective(
+        cell, view, (2 * size, 2 * size), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_WRAP
+    )
+    share = rng.uniform(0.6, 1)
+    return (share * cv2.resize(wall, (size, size), interpolation=cv2.INTER_AREA) + (1 - share) * image).astype("f4")
+
+
+def _add_posts(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Poles, railings or wires. Unlike a streak, each is opaque and even along its length, and ends bluntly."""
+    size, upright = len(image), rng.random() < 0.75
+    angle = np.radians(rng.normal(0, 2.5) if upright else rng.uniform(20, 160))
+    rows, columns = np.indices((size, size), np.float32) - size / 2
+    along, across = rows * np.cos(angle) + columns * np.sin(angle), columns * np.cos(angle) - rows * np.sin(angle)
+    width = np.exp(rng.uniform(0.6, 2.6) if upright else rng.uniform(-0.3, 1.6))
+    across += rng.uniform(-0.4, 0.4) * size + (0 if upright else rng.normal(0, 0.1) * along**2 / size)
+    if rng.random() < 0.3:  # a row of them
+        period = width * rng.uniform(2, 9) + 2
+        across = np.where(
+            abs(across) < period * (rng.integers(1, 9) + 0.5), (across + period / 2) % period - period / 2, size
+        )
+    top, bottom = (rng.uniform(0.05, 0.5) * size if rng.random() < 0.3 else size for _ in range(2))
+    inside = np.minimum(np.minimum(along + top, bottom - along), width / 2 - abs(across))
+    if rng.random() < 0.25:  # an arm or rail
+        inside = np.maximum(inside, np.minimum(0.4 * width - abs(along + top % size), rng.uniform(4, 40) - abs(across)))
+    cover = np.clip(inside + 0.5, 0, 1).astype(np.float32)
+    if rng.random() < 0.3:  # parts of the scene stand in front
+        level = cv2.GaussianBlur(image[..., rng.integers(3)], (0, 0), 1.5)
+        cover *= np.clip(40 * rng.choice([1, -1]) * (level - np.median(level)) + 2, 0, 1)
+    cover = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.3, 1.1))[..., None]
+    brightness = rng.uniform(min(image.mean() + 0.1, 0.9), 1) if rng.random() < 0.85 else rng.uniform(0, 0.3)
+    lit = 1 - rng.uniform(0, 0.5) * np.clip(across / width - rng.uniform(-0.5, 0.5), -1, 1) ** 2
+    colour = brightness * lit[..., None] * (1 - rng.uniform(0, 0.3, 3) * rng.random() ** 2)
+    return (image + cover * (colour - image)).astype(np.float32)
+
+
+def with_decoys(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A square float picture, at times as a tiled wall, or with posts or lamps."""
+    for add, chance in ((_tiled, 0.07), (_add_posts, 0.14), (_add_lamps, 0.05)):
+        image = add(image, rng) if rng.random() < chance else image
+    return image
