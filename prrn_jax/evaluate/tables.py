@@ -13,6 +13,11 @@ _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
+_LATEX_METRICS = 4
+_LATEX_FITTED = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
+    r"\makebox[\linewidth]{\usebox0}\par\smallskip"
+)
 
 
 @dataclass(frozen=True)
@@ -142,16 +147,30 @@ def _latex_rows(row: list[str], cells: Sequence[str]) -> list[list[str]]:
     return [upper, [(one[2] or one[4]) if one else "" for one in found]]
 
 
-def as_latex(table: Table, protocol: str = "") -> str:
-    """A `table*` environment that needs no package."""
+def _tabular(table: Table) -> list[str]:
     rows = table.set_with(latex_text, r"\textbf{%s}", r"\underline{%s}")
     header, *body = (
         " & ".join(line) + r" \\" for both in zip(rows, table.rows, strict=True) for line in _latex_rows(*both)
     )
     groups = " & ".join(rf"\multicolumn{{{count}}}{{c}}{{{latex_text(title)}}}" for title, count in table.spans())
+    return [
+        rf"\sbox0{{\begin{{tabular}}{{l{'r' * (len(table.rows[0]) - 1)}}}", r"\hline",
+        *([groups + r" \\"] if groups else []), header, r"\hline", *body, r"\hline", r"\end{tabular}}", _LATEX_FITTED,
+    ]  # fmt: skip
+
+
+def _in_blocks(table: Table) -> list[Table]:
+    """A set's table has wide cells, so only a few metrics stand side by side."""
+    starts = range(2, len(table.rows[0]), _LATEX_METRICS)
+    if table.groups or len(starts) < 2:
+        return [table]
+    return [replace(table, rows=[row[:2] + row[at : at + _LATEX_METRICS] for row in table.rows]) for at in starts]
+
+
+def as_latex(table: Table, protocol: str = "") -> str:
+    """A `table*` environment that needs no package. With graphicx, one that is too wide shrinks to fit."""
     caption = latex_text(" ".join([f"{table.title}.", *table.notes, protocol]).strip())
     return "\n".join([
-        r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{4pt}", rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{l{'r' * (len(table.rows[0]) - 1)}}}", r"\hline", *([groups + r" \\"] if groups else []),
-        header, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table*}",
+        r"\begin{table*}", rf"\caption{{{caption}}}", r"\smallskip\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+        *(line for block in _in_blocks(table) for line in _tabular(block)), r"\end{table*}",
     ])  # fmt: skip
