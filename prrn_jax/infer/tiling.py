@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from prrn_jax.model.network import Network
 
-_SIDES = (256, 512, 768, 1280)
+_SIDES = (256, 384, 512, 768, 1024, 1280)
 _TILE_BYTES = 800e6
 
 

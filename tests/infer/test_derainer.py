@@ -101,7 +101,7 @@ def test_tiles_match_the_whole_picture(preset):
 @pytest.mark.parametrize("preset", [shape.PAPER, shape.SMALL, shape.TINY], ids=["paper", "small", "tiny"])
 def test_tiles_cover_any_length_in_a_few_sizes(preset):
     sides = tiling.tile_sides(prrn_of(preset))
-    assert len(sides) <= 4
+    assert len(sides) <= 6
     for length in (1, *np.random.default_rng(0).integers(1, 7000, 200).tolist()):
         tiles = tiling.spans(length, prrn_of(preset), sides)
         assert [0, *(tile.keep.stop for tile in tiles)] == [*(tile.keep.start for tile in tiles), length]
@@ -116,7 +116,7 @@ def test_halved_tiles_cover_the_picture_and_need_no_new_sizes_for_each_picture(w
         assert sum(len(range(size[0])[y.keep]) * len(range(size[1])[x.keep]) for y, x in places) == size[0] * size[1]
         assert len(places) > 1 or max(size) <= 800
         seen |= {span.size for place in places for span in place}
-    assert len(seen) <= 6
+    assert len(seen) <= 9
 
 
 def test_a_tile_to_a_core_gives_the_whole_picture(monkeypatch):
