@@ -14,10 +14,11 @@ from prrn_jax.weights import DROPS, JUDGE, STREAKS
 MOST_HALVINGS = 3
 LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
 _DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
-_STREAKS_DOUBT = (-1.2, -0.4)  # the judge's logits, between which a network's change fades in
+_STREAKS_DOUBT = (-1.0, -0.3)  # the judge's logits, between which a network's change fades in
 _DROPS_DOUBT = (0.3, 1.2)
-_SURE = 0.5  # above the end of the doubt: the logit up to which a change is kept to `_MILD`
-_MILD = 5 / 255  # the root mean square of a change
+_WORTH_A_TRY = (-2.2, -1.6)  # the logits from which the streak network may overrule the judge
+_TRIED_AREA = 1_000_000  # the most pixels on which it is asked, or large dry photos would be slow
+_HEAVY = (13 / 255, 18 / 255)  # the root mean square of a change that no dry photo was seen to get
 _BOLD_LOGITS = 3.0  # by which full boldness sways the judge
 _WIDE = (1.2, 1.4)  # the size from which streaks are wide enough to be removed from a reduced picture
 
@@ -66,14 +67,6 @@ def _streaks_removed(picture: Any, do: Operations, share: Any, steering: Any, bo
     return do.changed(once, STREAKS, share * boldness, steering) if boldness else once
 
 
-def _believable(before: Any, after: Any, do: Operations, sureness: Any) -> Any:
-    """Heavy rain leaves the judge in no doubt, so a large change to a doubtful picture is scaled down."""
-    if after is before:
-        return before
-    allowed = _MILD * 4 ** (sureness - _SURE).clip(0, 4)
-    return do.towards(before, after, allowed / do.distance(before, after).clip(allowed, None))
-
-
 def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: float = 0.0) -> Any:
     """The picture without its rain. Weights that have no judge act on every picture, at its own size.
 
@@ -93,13 +86,16 @@ def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: 
         if DROPS in parts:
             small_enough = level == MOST_HALVINGS or do.area(plain) <= _DROPS_AREA
             largest_such = level == 0 or do.area(scales[level - 1]) > _DROPS_AREA
-            share = _rising(drops, _DROPS_DOUBT) * small_enough * largest_such
-            result = _believable(result, do.changed(result, DROPS, share), do, drops - _DROPS_DOUBT[1])
-        share = _rising(streaks, _STREAKS_DOUBT)
+            result = do.changed(result, DROPS, _rising(drops, _DROPS_DOUBT) * small_enough * largest_such)
+        sure, worth_a_try = _rising(streaks, _STREAKS_DOUBT), _rising(streaks, _WORTH_A_TRY)
+        worth_a_try = worth_a_try * (do.area(plain) <= _TRIED_AREA)
+        if boldness and not level:
+            sure = sure.clip(min(4 * boldness, 1), 1)
+        share = (sure + worth_a_try > 0).astype(sure.dtype)
         if level:
             share = share * _rising(verdict.traits.size, _WIDE) * (do.area(plain) >= LEAST_AREA)
-        elif boldness:
-            share = share.clip(min(4 * boldness, 1), 1)
         found = _streaks_removed(result, do, share, steering_for(verdict.traits), boldness)
-        result = _believable(result, found, do, streaks - _STREAKS_DOUBT[1])
+        if found is not result:
+            heavy = worth_a_try * _rising(do.distance(result, found), _HEAVY)
+            result = do.towards(result, found, sure + (1 - sure) * heavy)
     return result

@@ -140,6 +140,8 @@ class InTiles:
 
     def towards(self, picture: np.ndarray, other: np.ndarray, share: Any) -> np.ndarray:
         """The picture, with this share of the way to `other`, which is overwritten."""
+        if share == 0:
+            return picture
         for rows, change in _differences(picture, other) if share < 1 else ():
             _store(other[rows], px.to_float(picture[rows]) + share * change)
         return other

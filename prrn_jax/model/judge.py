@@ -17,6 +17,7 @@ from prrn_jax.model.unet import Encoder, Extent, fold, inside, unfold
 
 CELL = 32  # pixels along one piece of evidence
 SKETCH = 4  # values along a cell, of how much the rain brightens it: for training, which they hasten
+LOOKS = 4  # where, in a cell's evidence, its description starts
 _WIDTH = 64
 
 
@@ -69,6 +70,6 @@ class Judge(Tunable):
     def conclude(self, mean: Float[Array, "b evidence"]) -> Float[Array, "b 5"]:
         """The verdict's numbers. How the suspect cells look counts however few they are: rain may be in one corner."""
         shares = mean[:, 2:4] + 0.005
-        all_cells, streaked, dropped = (mean[:, 4 + n * _WIDTH : 4 + (n + 1) * _WIDTH] for n in range(3))
+        all_cells, streaked, dropped = (mean[:, LOOKS + n * _WIDTH :][:, :_WIDTH] for n in range(3))
         x = jnp.concatenate([jnp.log(shares) + 2, all_cells, streaked / shares[:, :1], dropped / shares[:, 1:]], -1)
         return self.decide(jax.nn.relu(self.weigh(x)))

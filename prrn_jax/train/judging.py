@@ -9,7 +9,7 @@ import optax
 from einops import reduce
 
 from prrn_jax.model.filters import box_sum, fine_detail
-from prrn_jax.model.judge import CELL, SKETCH, Verdict
+from prrn_jax.model.judge import CELL, LOOKS, SKETCH, Verdict
 from prrn_jax.model.network import Output
 from prrn_jax.model.steering import Traits, halved, traits_of, visible_pixels
 from prrn_jax.model.unet import fold
@@ -19,6 +19,7 @@ from prrn_jax.sources.source import Rain
 _CORNER_CHANCE = 0.2
 _FAINT = np.array([1.5 / 255, 4 / 255])  # the change by streaks and by drops at which a cell counts as half wet
 _LEAST_OF_STREAKS, _LEAST_OF_DROPS = 120, 1500  # pixels that must show before a picture counts as wet
+_SLANT = np.array([0.5, 2.0])  # the weights of a direction's cosine and sine
 _ONLY_WET = 0.25  # the share of real "rainy" photos that show wet ground and no rain
 _TRUST_IN_LIFTED = 0.25  # a lifted frame keeps some of its rain
 
@@ -85,7 +86,7 @@ def cases_of(batch: Batch) -> Cases:
 
 
 def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
-    """Of the verdicts, of each cell's suspicion and sketch, and of the traits; and the share of wrong verdicts."""
+    """Of the verdicts, of each cell's suspicion, sketch and slant, and of the traits; and the share of errors."""
     numbers = jnp.asarray(output.codes)[:, 0]
     verdicts = optax.sigmoid_binary_cross_entropy(numbers[:, :2], cases.wet)
     chance = cases.mislabelled[:, None]
@@ -93,8 +94,13 @@ def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
     cells = optax.sigmoid_binary_cross_entropy(output.images[..., :2], cases.wet_cells).mean((1, 2, 3))
     sketches = ((output.images[..., -(SKETCH**2) :] - cases.sketches) ** 2).mean((1, 2, 3))
     found = Verdict.of(numbers[: len(cases.trait_weight)]).traits
-    errors = jnp.abs(found.direction - cases.traits.direction).mean(-1) + jnp.abs(found.size - cases.traits.size)
+    errors = jnp.abs(found.direction - cases.traits.direction) @ _SLANT + jnp.abs(found.size - cases.traits.size)
+    # From the verdict alone the judge does not learn the slant, so each wet cell's first two looks must tell it too.
+    count = len(cases.trait_weight)
+    slips = jnp.abs(output.images[:count, ..., LOOKS : LOOKS + 2] - 0.8 * cases.traits.direction[:, None, None])
+    slants = (slips @ _SLANT * cases.wet_cells[:count, ..., 0]).mean((1, 2))
     return {
+        "slants": (slants * cases.trait_weight).mean(),
         "verdicts": (verdicts * cases.weight).mean(),
         "cells": (cells * cases.cell_weight).mean(),
         "sketches": (sketches * cases.cell_weight).mean(),

@@ -135,7 +135,8 @@ class Judging(Objective):
         """The loss, its terms, and the share of wrong verdicts."""
         cases = cases_of(batch)
         terms = judge_losses(forward(cases.pictures), cases)
-        return {"loss": terms["verdicts"] + 3 * (terms["cells"] + terms["sketches"]) + 0.5 * terms["traits"], **terms}
+        of_cells = terms["cells"] + terms["sketches"] + terms["slants"]
+        return {"loss": terms["verdicts"] + 3 * of_cells + 0.5 * terms["traits"], **terms}
 
     def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:
         """The inputs, red where streaks are suspected and blue for drops; and the loss's terms."""

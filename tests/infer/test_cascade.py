@@ -4,7 +4,7 @@ import pytest
 from helpers import photo, photo_model
 
 from prrn_jax.infer import cascade, tiled
-from prrn_jax.infer.derainer import Derainer
+from prrn_jax.infer.derainer import Controls, Derainer
 from prrn_jax.media.pixels import to_float
 from prrn_jax.model.judge import Verdict
 
@@ -14,7 +14,7 @@ RESAMPLER = tiled.InTiles({}, only=True)
 def test_tiles_match_the_pure_function_at_every_scale(monkeypatch):
     monkeypatch.setattr(cascade, "LEAST_AREA", 10_000)
     monkeypatch.setattr(cascade, "_DROPS_AREA", 20_000)
-    model, image = Derainer(photo_model(streaks=-0.8, drops=0.7, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
+    model, image = Derainer(photo_model(streaks=-0.6, drops=0.7, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
     result = model(image)
     assert np.abs(result - image).mean() > 0.005
     np.testing.assert_allclose(result, model.apply(image), atol=3e-5)
@@ -25,15 +25,17 @@ def test_a_photo_that_is_judged_dry_comes_back_as_it_was():
     np.testing.assert_array_equal(Derainer(photo_model(streaks=-9, drops=-9), sides=[64, 640])(image), image)
 
 
-def test_a_large_change_needs_a_judge_that_is_sure(monkeypatch):
-    monkeypatch.setattr(cascade, "_MILD", 0.002)
-    image, doubtful = to_float(photo(0, 45, 50)), cascade._STREAKS_DOUBT[1] + 0.25
-    models = [Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (doubtful, 9)]
-    mild, whole = (model(image) - image for model in models)
-    assert np.sqrt((mild**2).mean()) == pytest.approx(0.002, rel=0.01)
-    assert np.sqrt((whole**2).mean()) > 0.01
-    np.testing.assert_allclose(mild, whole * mild.std() / whole.std(), atol=1e-5)
-    np.testing.assert_allclose(models[0].apply(image) - image, mild, atol=1e-5)
+def test_a_large_change_overrules_a_judge_that_is_not_sure_of_a_dry_photo(monkeypatch):
+    image = to_float(photo(0, 45, 50))
+    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-9, -1.3, 9))
+    monkeypatch.setattr(cascade, "_HEAVY", (0.8, 0.9))
+    assert not doubtful.photo(image, Controls()).had_rain
+    change = wet(image) - image
+    size = float(np.sqrt((change**2).mean()))
+    monkeypatch.setattr(cascade, "_HEAVY", (0.5 * size, 1.5 * size))
+    assert not dry.photo(image, Controls()).had_rain
+    np.testing.assert_allclose(doubtful(image) - image, change / 2, atol=1e-4)
+    np.testing.assert_allclose(doubtful.apply(image) - image, change / 2, atol=1e-4)
 
 
 class Recorded(tiled.InTiles):
