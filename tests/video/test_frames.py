@@ -1,5 +1,6 @@
 import itertools
 
+import cv2
 import numpy as np
 import pytest
 from helpers import flags, metrics, photo, rainy_clip, random_weights, save_clip, shaken
@@ -7,6 +8,7 @@ from helpers import flags, metrics, photo, rainy_clip, random_weights, save_clip
 import prrn_jax
 from prrn_jax.infer.derainer import Derainer
 from prrn_jax.infer.frames import with_neighbours
+from prrn_jax.metrics.scores import psnr
 from prrn_jax.model.architectures import find_network
 from prrn_jax.weights import Part, Weights, load_weights
 
@@ -79,3 +81,19 @@ def test_the_video_network_learns_in_the_one_trainer(prrn, photos, weights_file,
     prrn("train", "--config=video", "--workdir", tmp_path / "run", *flags(settings))
     assert load_weights(tmp_path / "run").parts.keys() == {"streaks", "atmosphere", "video"}
     assert metrics(tmp_path / "run")[-1]["val_psnr"] > metrics(tmp_path / "run")[-1]["val_photo_psnr"] + 1
+
+
+def test_the_shipped_weights_gain_from_neighbours_and_keep_what_moves():
+    from skimage import data
+
+    rng, scene, dry, rainy = np.random.default_rng(0), data.chelsea(), [], []
+    for number in range(7):
+        dry.append(scene[20:244, 100 + 2 * number :][:, :224].copy())
+        cv2.circle(dry[-1], (30 + 25 * number, 60), 7, (250, 250, 245), -1, cv2.LINE_AA)
+        rain = np.zeros((224, 224), np.uint8)
+        for x, y in rng.integers(-20, 224, (110, 2)).tolist():
+            cv2.line(rain, (x, y), (x + 7, y + 32), rng.uniform(30, 90), 1, cv2.LINE_AA)
+        rainy.append(cv2.add(dry[-1], cv2.GaussianBlur(rain, (0, 0), 0.6)[..., None].repeat(3, -1)))
+    together, alone = list(prrn_jax.derain_frames(rainy))[3], prrn_jax.derain(rainy[3])
+    assert psnr(together, dry[3]) > psnr(alone, dry[3]) + 1
+    assert together[57:64, 102:109].mean() > 235
