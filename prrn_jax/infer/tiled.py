@@ -136,7 +136,7 @@ class InTiles:
     def distance(self, picture: np.ndarray, other: np.ndarray) -> np.ndarray:
         """The root mean square of their difference."""
         squares = sum(cv2.norm(change, cv2.NORM_L2SQR) for _, change in _differences(picture, other))
-        return np.sqrt(np.float32([squares / other.size]))
+        return np.sqrt(np.array([squares / other.size], np.float32))
 
     def towards(self, picture: np.ndarray, other: np.ndarray, share: Any) -> np.ndarray:
         """The picture, with this share of the way to `other`, which is overwritten."""

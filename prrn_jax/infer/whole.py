@@ -79,7 +79,8 @@ class _OnCanvas:
         return self.towards(picture, picture._replace(pixels=output), share)
 
     def distance(self, picture: _Canvas, other: _Canvas) -> jax.Array:
-        squares = ((other.pixels - picture.pixels) ** 2).mean(-1) * inside(picture.pixels, picture.sides, 1)
+        within = jnp.asarray(inside(picture.pixels, picture.sides, 1))
+        squares = ((other.pixels - picture.pixels) ** 2).mean(-1) * within
         return jnp.sqrt(squares.sum(2).sum(1) / self.area(picture) + 1e-12)
 
     def towards(self, picture: _Canvas, other: _Canvas, share: Any) -> _Canvas:
