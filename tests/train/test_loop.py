@@ -105,8 +105,8 @@ def test_a_second_process_is_refused(prrn, command, run):
 
 
 def test_a_damaged_checkpoint_is_named_and_the_one_before_used(prrn, command, run, finished):
-    largest = max((path for path in (run / "checkpoints/12").rglob("d/*")), key=lambda path: path.stat().st_size)
-    largest.write_bytes(bytes(largest.stat().st_size))
+    for path in (run / "checkpoints/12").rglob("d/*"):  # all, since some hold superseded indexes that nothing reads
+        path.write_bytes(bytes(path.stat().st_size))
     printed = prrn("train", *command(run)).err
     assert "checkpoints/12 is damaged" in printed
     assert "at step 8" in printed
