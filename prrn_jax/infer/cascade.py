@@ -67,6 +67,27 @@ def _streaks_removed(picture: Any, do: Operations, share: Any, steering: Any, bo
     return do.changed(once, STREAKS, share * boldness, steering) if boldness else once
 
 
+def _at_scale(picture: Any, do: Operations, parts: Collection[str], level: int, finer: Any, boldness: float) -> Any:
+    """Without the rain that lies at this scale. `finer` is the picture at the next one, if there is any."""
+    verdict, area = do.judged(picture), do.area(picture)
+    drops, streaks = (logit + _BOLD_LOGITS * boldness for logit in (verdict.drops, verdict.streaks))
+    if DROPS in parts:
+        small_enough = level == MOST_HALVINGS or area <= _DROPS_AREA
+        largest_such = level == 0 or do.area(finer) > _DROPS_AREA
+        picture = do.changed(picture, DROPS, _rising(drops, _DROPS_DOUBT) * small_enough * largest_such)
+    sure, worth_a_try = _rising(streaks, _STREAKS_DOUBT), _rising(streaks, _WORTH_A_TRY) * (area <= _TRIED_AREA)
+    if boldness and not level:
+        sure = sure.clip(min(4 * boldness, 1), 1)
+    share = (sure + worth_a_try > 0).astype(sure.dtype)
+    if level:
+        share = share * _rising(verdict.traits.size, _WIDE) * (area >= LEAST_AREA)
+    found = _streaks_removed(picture, do, share, steering_for(verdict.traits), boldness)
+    if found is picture:
+        return picture
+    heavy = worth_a_try * _rising(do.distance(picture, found), _HEAVY)
+    return do.towards(picture, found, sure + (1 - sure) * heavy)
+
+
 def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: float = 0.0) -> Any:
     """The picture without its rain. Weights that have no judge act on every picture, at its own size.
 
@@ -77,25 +98,10 @@ def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: 
     scales = [picture]
     for _ in range(do.halvings(picture)):
         scales.append(do.reduced(scales[-1]))
-    result = scales[-1]
-    for level, plain in reversed(list(enumerate(scales))):
-        if plain is not scales[-1]:
-            result = do.carried_up(plain, scales[level + 1], result)
-        verdict = do.judged(result)
-        drops, streaks = (logit + _BOLD_LOGITS * boldness for logit in (verdict.drops, verdict.streaks))
-        if DROPS in parts:
-            small_enough = level == MOST_HALVINGS or do.area(plain) <= _DROPS_AREA
-            largest_such = level == 0 or do.area(scales[level - 1]) > _DROPS_AREA
-            result = do.changed(result, DROPS, _rising(drops, _DROPS_DOUBT) * small_enough * largest_such)
-        sure, worth_a_try = _rising(streaks, _STREAKS_DOUBT), _rising(streaks, _WORTH_A_TRY)
-        worth_a_try = worth_a_try * (do.area(plain) <= _TRIED_AREA)
-        if boldness and not level:
-            sure = sure.clip(min(4 * boldness, 1), 1)
-        share = (sure + worth_a_try > 0).astype(sure.dtype)
-        if level:
-            share = share * _rising(verdict.traits.size, _WIDE) * (do.area(plain) >= LEAST_AREA)
-        found = _streaks_removed(result, do, share, steering_for(verdict.traits), boldness)
-        if found is not result:
-            heavy = worth_a_try * _rising(do.distance(result, found), _HEAVY)
-            result = do.towards(result, found, sure + (1 - sure) * heavy)
-    return result
+    plain = result = scales.pop()
+    while True:
+        level, finer = len(scales), scales.pop() if scales else None
+        result = _at_scale(result, do, parts, level, finer, boldness)
+        if finer is None:
+            return result
+        plain, result = finer, do.carried_up(finer, plain, result)

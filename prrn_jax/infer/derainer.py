@@ -15,7 +15,7 @@ from prrn_jax.infer import cascade, whole
 from prrn_jax.infer.dehaze import Steadier, lift_haze_in_blocks
 from prrn_jax.infer.frames import with_neighbours
 from prrn_jax.infer.tiled import InTiles
-from prrn_jax.infer.workers import Worker, area, inference_kernels, side_by_side, worker_count
+from prrn_jax.infer.workers import LARGE, Worker, area, inference_kernels, side_by_side, worker_count
 from prrn_jax.media import pixels as px
 from prrn_jax.media.kinds import ImageT, changed, checked
 from prrn_jax.media.masks import Mask, MaskLike, as_mask
@@ -95,7 +95,7 @@ class Derainer:
 
     def _found(self, colours: np.ndarray, strength: float, *, only: bool) -> np.ndarray:
         """The cascade's result, which is `colours` itself if it does nothing."""
-        operations = InTiles(self._workers, only, self._sides)
+        operations = InTiles(self._workers, only, self._sides, large=area(colours) > LARGE)
         return (
             cascade.derained(colours, operations, self.networks, boldness=max(strength - 1, 0)) if strength else colours
         )

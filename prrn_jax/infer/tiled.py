@@ -17,7 +17,7 @@ from prrn_jax.model.judge import CELL, Verdict
 from prrn_jax.model.network import Network, Params
 from prrn_jax.runtime import release_freed_memory
 from prrn_jax.threads import map_ahead
-from prrn_jax.weights import JUDGE
+from prrn_jax.weights import JUDGE, STREAKS
 from prrn_jax.weights.parts import require_finite
 
 _BLOCK = 384  # pixels each way that are resampled at once
@@ -67,12 +67,19 @@ class InTiles:
     workers: Mapping[str, Worker]
     only: bool  # no other picture is there to keep a core busy
     sides: list[int] | None = None
+    large: bool = False  # the photo is, so that memory counts at each of its scales
+
+    def _tiles(self, part: str, size: tuple[int, ...]) -> list[tuple[Span, ...]]:
+        """A large photo gets few sizes, since the program for each takes up to 80 MB."""
+        network = self.workers[part].network
+        sides = tile_sides(network)
+        if self.large:
+            sides = sides[::-2][: 2 if part == STREAKS else 1][::-1]
+        return tiles(size, network, self.sides or sides, workers=worker_count() if self.only and not self.large else 1)
 
     def _outputs(self, part: str, pixels: np.ndarray, steering: Any = None) -> Iterator[tuple[Span, Span, Any, Any]]:
         """Each tile's rows and columns, with the network's input and output."""
-        worker = self.workers[part]
-        network, count = worker.network, worker_count()
-        places = tiles(pixels.shape[:2], network, self.sides or tile_sides(network), workers=count if self.only else 1)
+        worker, count, places = self.workers[part], worker_count(), self._tiles(part, pixels.shape[:2])
         if len(places) > 1:
             worker.check_halo()
 
@@ -80,10 +87,10 @@ class InTiles:
             rows, columns = place
             canvas = window(pixels, rows.start, columns.start, rows.size, columns.size)
             extent = np.array([rows.extent, columns.extent], np.int32)
-            output = worker(canvas, extent, steering, alone=self.only and len(places) == 1)
-            if area(pixels) > LARGE:
+            if area(pixels) > LARGE:  # not straight after a tile, whose scratch memory XLA frees a moment later
                 release_freed_memory()
-            return rows, columns, canvas, output
+            alone = self.only and len(places) == 1 and not self.large
+            return rows, columns, canvas, worker(canvas, extent, steering, alone=alone)
 
         return map_ahead(run, places, threads=count, ahead=count + 1)
 
@@ -131,6 +138,8 @@ class InTiles:
             before, after = (array[0, rows.kept, columns.kept, :3] for array in (canvas, output))
             require_finite(after)
             _store(result[rows.keep, columns.keep], after if share == 1 else before + share * (after - before))
+        if area(picture) > LARGE:
+            release_freed_memory()
         return result
 
     def distance(self, picture: np.ndarray, other: np.ndarray) -> np.ndarray:

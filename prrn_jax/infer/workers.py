@@ -68,7 +68,7 @@ def _idle_devices(count: int) -> queue.SimpleQueue[Any]:
     return devices
 
 
-@lru_cache(128)
+@lru_cache(32)  # each takes up to 80 MB
 def _program(network: Network, kernels: Kernels, canvas: tuple[int, ...], count: int) -> Program:
     like = network.abstract_params, jax.ShapeDtypeStruct(canvas, np.float32), np.zeros(2, np.int32), _NO_STEERING
     return Program(partial(network_output, network, kernels), core_devices(count), *like)
