@@ -5,12 +5,12 @@ python run.py --config=configs/drops.py --config.data.glass_dir=photos --config.
 
 from ml_collections import ConfigDict
 
-from prrn_jax.train.presets import preset
+from prrn_jax.train.presets import long_run
 
 
 def get_config() -> ConfigDict:
     """Clean photos behind rendered drops, and a little of any real pairs in `data.drop_pairs_dir`."""
-    config = preset("small")
+    config = long_run(steps=40_000, learning_rate=1.2e-3)
     config.stage = "drops"
     config.network = "drops"
     config.data.recipe = "glass"
@@ -20,12 +20,4 @@ def get_config() -> ConfigDict:
     config.loss.log_mse_floor = 3e-4
     config.loss.leftover = 1.0
     config.loss.rain_weight = 1.0
-    config.train.steps = 40_000
-    config.train.learning_rate = 1.2e-3
-    config.train.warmup = 100
-    config.train.cooldown = 0.6
-    config.train.average = 0.998
-    config.train.log_every = 200
-    config.train.validate_every = 2000
-    config.train.checkpoint_every = 1000
     return config

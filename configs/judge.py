@@ -6,12 +6,12 @@ python run.py --config=configs/judge.py --config.init_from=shipped --config.data
 
 from ml_collections import ConfigDict
 
-from prrn_jax.train.presets import preset
+from prrn_jax.train.presets import long_run
 
 
 def get_config() -> ConfigDict:
     """Large pictures under every kind of rain, each beside its dry twin."""
-    config = preset("small")
+    config = long_run(steps=15_000, learning_rate=1e-3)
     config.stage = "judge"
     config.network = "judge"
     config.data.recipe = "photo"
@@ -24,11 +24,5 @@ def get_config() -> ConfigDict:
     config.data.glass_share = 0.27
     config.data.drop_pairs_share = 0.02
     config.data.rainy_share = 0.08
-    config.train.steps = 15_000
     config.train.batch_size = 4
-    config.train.learning_rate = 1e-3
-    config.train.warmup = 100
-    config.train.cooldown = 0.6
-    config.train.average = 0.998
-    config.train.log_every = 100
     return config

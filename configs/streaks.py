@@ -5,12 +5,12 @@ python run.py --config=configs/streaks.py --config.data.clean_dir=photos --confi
 
 from ml_collections import ConfigDict
 
-from prrn_jax.train.presets import preset
+from prrn_jax.train.presets import long_run
 
 
 def get_config() -> ConfigDict:
     """The `small` teacher, with a loss under which faint rain counts."""
-    config = preset("small")
+    config = long_run(steps=100_000, learning_rate=7e-4)
     config.model.steered = True
     config.data.recipe = "photo"
     config.data.clean_share = 0.5
@@ -20,12 +20,4 @@ def get_config() -> ConfigDict:
     config.loss.leftover = 2.0
     config.loss.rain_weight = 7.0
     config.loss.heavy_rain = 0.035
-    config.train.steps = 100_000
-    config.train.learning_rate = 7e-4
-    config.train.warmup = 100
-    config.train.cooldown = 0.6
-    config.train.average = 0.998
-    config.train.log_every = 200
-    config.train.validate_every = 2000
-    config.train.checkpoint_every = 1000
     return config

@@ -6,12 +6,12 @@ python run.py --config=configs/video.py --config.data.sequences_dir=photos \\
 
 from ml_collections import ConfigDict
 
-from prrn_jax.train.presets import preset
+from prrn_jax.train.presets import long_run
 
 
 def get_config() -> ConfigDict:
     """Stored sequences: photos under a moving camera and dry clips, with new rain in each frame."""
-    config = preset("small")
+    config = long_run(steps=60_000, learning_rate=1.5e-3)
     config.stage = "video"
     config.network = "video"
     config.init_from = "shipped"
@@ -23,12 +23,4 @@ def get_config() -> ConfigDict:
     config.loss.log_mse_floor = 2e-5
     config.loss.leftover = 1.0
     config.loss.rain_weight = 2.0
-    config.train.steps = 60_000
-    config.train.learning_rate = 1.5e-3
-    config.train.warmup = 100
-    config.train.cooldown = 0.6
-    config.train.average = 0.998
-    config.train.log_every = 200
-    config.train.validate_every = 2000
-    config.train.checkpoint_every = 2000
     return config

@@ -21,10 +21,10 @@ from prrn_jax.media.writing import refuse_existing
 from prrn_jax.runtime import cache_compilations
 from prrn_jax.train.backend import start_backend
 from prrn_jax.train.loop import train
-from prrn_jax.train.overrides import load_config, parse_overrides
+from prrn_jax.train.overrides import load_config, parse_overrides, written_fields
 from prrn_jax.weights import VIDEO, Weights, load_weights, save_weights
 
-STEPS = {"streaks": 100_000, "drops": 30_000, "judge": 15_000, "atmosphere": 10_000, "video": 60_000}
+STAGES = ("streaks", "drops", "judge", "atmosphere", "video")
 _FOR_ALL = (
     "seed",
     "train.devices",
@@ -40,9 +40,10 @@ def _arguments() -> tuple[argparse.Namespace, dict[str, str]]:
     parser.add_argument("--dry-clips-dir", type=Path, help="dry clips, for the video network and as photos")
     parser.add_argument("--drop-pairs-dir", default="", help="real pairs with drops")
     parser.add_argument("--init-from", default="", help="weights to go on from, such as `shipped`")
-    for stage, steps in STEPS.items():
+    for stage in STAGES:
+        steps = written_fields(stage)["train.steps"]
         parser.add_argument(f"--{stage}-steps", type=int, default=steps, help=f"default: {steps:,}")
-    parser.add_argument("--only", nargs="+", choices=STEPS, help="train just these stages, and write no output yet")
+    parser.add_argument("--only", nargs="+", choices=STAGES, help="train just these stages, and write no output yet")
     parser.add_argument("--workdir", type=Path, default=Path("runs/release"))
     parser.add_argument("-o", "--output", type=Path, required=True, help="the weights file to write")
     add_overwrite(parser)
@@ -91,8 +92,8 @@ def main() -> int:
     cache_compilations()
     first = load_config("streaks", overrides)
     start_backend(first.hosts, first.train)
-    photos, steps = args.workdir / "photos", {stage: getattr(args, f"{stage}_steps") for stage in STEPS}
-    stages = [stage for stage in STEPS if steps[stage]]
+    photos, steps = args.workdir / "photos", {stage: getattr(args, f"{stage}_steps") for stage in STAGES}
+    stages = [stage for stage in STAGES if steps[stage]]
     gather_photos(photos, args.clean_dir, args.dry_clips_dir, prrn_jax.load(args.init_from or None).each)
     for stage in (stage for stage in stages if stage in (args.only or stages)):
         start = _photo_model(args, stages) if stage == VIDEO else args.init_from

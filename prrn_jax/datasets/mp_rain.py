@@ -158,7 +158,8 @@ class MpRain(CleanPhotos):
 
     def _contents(self, photos: tuple[Any, ...], data_dir: str | None) -> tuple[Any, ...]:
         recipe = dataclasses.asdict(self._recipe)
-        for name, used in (("glass", self._recipe.glass.chance), ("veil_stays", self._recipe.veil_stays)):
+        later = {"glass": self._recipe.glass.chance} | {name: recipe[name] for name in ("veil_stays", "downpour_glow")}
+        for name, used in later.items():
             if not used:  # the data set is then the one that 0.1.0 stored
                 del recipe[name]
         whole = (*photos, (recipe, self._pairs, self._seed))

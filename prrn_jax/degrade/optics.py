@@ -73,7 +73,7 @@ def draw_glass(dice: Dice, recipe: GlassRecipe) -> Glass:
         sky=dice.log_uniform((0.25, 2.5)) * (1 + dice.uniform((-0.04, 0.22)) * jnp.array([-1.0, 0.0, 1.0])),
         burn=dice.log_uniform((1.0, 3.5)),
         rim=dice.uniform((0.1, 0.9)),
-        glint=dice.chance(recipe.glint_chance) * dice.log_uniform((1.0, 25.0)),
+        glint=dice.chance(recipe.glint_chance) * dice.log_uniform((1.5, 110.0)),
         sun=dice.uniform((-0.45, 0.45), 2) + jnp.array([0.2, 0.0]),
         veil=dice.chance(recipe.veil_chance) * dice.log_uniform((0.003, 0.04)),
         seed=dice.seed(),

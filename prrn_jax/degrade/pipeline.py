@@ -88,6 +88,7 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         streaks.draw_streaks(dice["specks"], recipe.specks, angle=angle, scale=scale, spread=0.2),
     ]
     crispness = 1 + focus.chance(recipe.crisp_chance) * focus.uniform((0.0, 2.5))
+    downpour = (populations[len(_PARALLEL)].opacity > 0) & (recipe.downpour_glow > 0)
     return Weather(
         untouched=dice["untouched"].chance(recipe.untouched_chance),
         haze=haze.draw_haze(dice["haze"], recipe.haze),
@@ -102,12 +103,12 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
         lit=light.chance(recipe.lit_chance) * light.uniform((0.3, 0.9)),
         gamma=1 + light.chance(recipe.linear_chance) * light.uniform((0.4, 1.6)),
         patches=layering.draw_patches(dice["patches"], recipe.patchy_chance),
-        glow=glow.chance(recipe.glow_chance) * glow.uniform((0.15, 0.8)),
+        glow=jnp.maximum(glow.chance(recipe.glow_chance) * glow.uniform((0.15, 0.8)), downpour * recipe.downpour_glow),
         glow_width=scale * glow.log_uniform((1.5, 5.0)),
         curtain=streaks.draw_curtain(dice["curtain"], recipe.curtain, angle=angle, scale=scale),
         camera=lens,
         glass=optics.draw_glass(dice["glass"], recipe.glass) if recipe.glass.chance else None,
-        veil_stays=jnp.float32(recipe.veil_stays) if recipe.veil_stays else None,
+        veil_stays=jnp.float32(recipe.veil_stays) * ~downpour if recipe.veil_stays else None,
     )
 
 

@@ -121,6 +121,7 @@ class Recipe:
     camera: CameraRecipe = CameraRecipe()
     glass: GlassRecipe = GlassRecipe()
     veil_stays: float = 0.0  # the share of fine rain's even glow that counts as haze, and so is not added
+    downpour_glow: float = 0.0  # the least halo round crossing streaks. Such heavy rain keeps all its glow
 
 
 PAPER = Recipe()
@@ -169,7 +170,9 @@ PHOTO = replace(
     close=StreakRecipe(0.3, (1.3, 7.0), (35.0, 400.0), (0.1, 0.95), (0.08, 0.9)),
     specks=StreakRecipe(0.22, (0.4, 2.2), (1.5, 12.0), (0.14, 0.9), (0.04, 1.6)),
     camera=replace(WIDE.camera, sharpen_chance=0.35, sharpen=(0.2, 2.0)),
+    dimming=(-0.15, 1.0),
     veil_stays=1.0,
+    downpour_glow=0.3,
     drops=DropRecipe(chance=0.0),
 )
 

@@ -1,4 +1,4 @@
-"""Things of towns that look like rain. Clean photos have few, and a model that never saw them would remove them."""
+"""Things that look like rain. Clean photos have few, and a model that never saw them would remove them."""
 
 import cv2
 import numpy as np
@@ -62,8 +62,18 @@ def _add_posts(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (image + cover * (colour - image)).astype(np.float32)
 
 
+def _graded(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A smooth gradient, straight or round, as in a sky, a backdrop or a graphic. Little or none of the crop shows."""
+    rows, columns = np.indices(image.shape[:2], np.float32) / len(image) - rng.normal(0.5, 0.15, (2, 1, 1))
+    angle = rng.choice([rng.integers(4) * np.pi / 2, rng.uniform(0, 2 * np.pi)])
+    along = rows * np.cos(angle) + columns * np.sin(angle) if rng.random() < 0.75 else np.hypot(rows, columns) - 0.4
+    share = np.clip(along / np.exp(rng.uniform(-1, 0.6)) + 0.5, 0, 1)[..., None] ** np.exp(rng.normal(0, 0.4))
+    dark, bright = np.clip(rng.normal([[0.15], [0.85]], 0.2, (2, rng.choice([1, 3]))), 0, 1)
+    return (dark + share * (bright - dark) + rng.choice([0, 0.3 * rng.random()]) * (image - image.mean())).astype("f4")
+
+
 def with_decoys(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A square float picture, at times as a tiled wall, or with posts or lamps."""
-    for add, chance in ((_tiled, 0.07), (_add_posts, 0.14), (_add_lamps, 0.05)):
+    """A square float picture, at times as a tiled wall or a gradient, or with posts or lamps."""
+    for add, chance in ((_tiled, 0.07), (_graded, 0.04), (_add_posts, 0.14), (_add_lamps, 0.05)):
         image = add(image, rng) if rng.random() < chance else image
     return image

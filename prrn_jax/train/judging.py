@@ -85,6 +85,19 @@ def cases_of(batch: Batch) -> Cases:
     )
 
 
+def small_cases(batch: Batch, side: int) -> Cases:
+    """Of pictures as small as icons, whose every cell meets an edge: pieces, and every other dry picture reduced."""
+    start = (batch.input.shape[1] - side) // 2
+    wet, dry = (pictures[:, start : start + side, start : start + side] for pictures in (batch.input, batch.target))
+    known = batch.rain != Rain.UNPAIRED  # a piece of a real photo may have none of its rain
+    cases = cases_of(
+        batch._replace(input=wet, target=dry, weight=known * (1.0 if batch.weight is None else batch.weight))
+    )
+    reduced = jax.image.resize(batch.target, dry.shape, "linear")
+    chosen = jnp.where(batch.seed[:, None, None, None] % 2 == 0, reduced, dry)
+    return cases._replace(pictures=cases.pictures.at[len(dry) :].set(chosen))
+
+
 def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
     """Of the verdicts, of each cell's suspicion, sketch and slant, and of the traits; and the share of errors."""
     numbers = jnp.asarray(output.codes)[:, 0]
@@ -93,10 +106,10 @@ def judge_losses(output: Output, cases: Cases) -> dict[str, jax.Array]:
     verdicts = -jnp.logaddexp(jnp.log(chance), jnp.log1p(-chance) - verdicts)
     cells = optax.sigmoid_binary_cross_entropy(output.images[..., :2], cases.wet_cells).mean((1, 2, 3))
     sketches = ((output.images[..., -(SKETCH**2) :] - cases.sketches) ** 2).mean((1, 2, 3))
-    found = Verdict.of(numbers[: len(cases.trait_weight)]).traits
+    count = len(cases.trait_weight)
+    found = Verdict.of(numbers[:count]).traits
     errors = jnp.abs(found.direction - cases.traits.direction) @ _SLANT + jnp.abs(found.size - cases.traits.size)
     # From the verdict alone the judge does not learn the slant, so each wet cell's first two looks must tell it too.
-    count = len(cases.trait_weight)
     slips = jnp.abs(output.images[:count, ..., LOOKS : LOOKS + 2] - 0.8 * cases.traits.direction[:, None, None])
     slants = (slips @ _SLANT * cases.wet_cells[:count, ..., 0]).mean((1, 2))
     return {

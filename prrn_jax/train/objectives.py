@@ -15,7 +15,7 @@ from prrn_jax.model.steering import rough_steering
 from prrn_jax.sources.feed import Batch
 from prrn_jax.train import losses
 from prrn_jax.train.config import Config, Loss
-from prrn_jax.train.judging import cases_of, judge_losses
+from prrn_jax.train.judging import cases_of, judge_losses, small_cases
 from prrn_jax.weights import ATMOSPHERE, DROPS, JUDGE, STREAKS, VIDEO
 
 Metrics = dict[str, jax.Array]
@@ -136,7 +136,9 @@ class Judging(Objective):
         cases = cases_of(batch)
         terms = judge_losses(forward(cases.pictures), cases)
         of_cells = terms["cells"] + terms["sketches"] + terms["slants"]
-        return {"loss": terms["verdicts"] + 3 * of_cells + 0.5 * terms["traits"], **terms}
+        small = small_cases(batch, CELL)
+        terms["small"] = judge_losses(forward(small.pictures), small)["verdicts"]
+        return {"loss": terms["verdicts"] + 3 * of_cells + 0.5 * terms["traits"] + 0.25 * terms["small"], **terms}
 
     def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:
         """The inputs, red where streaks are suspected and blue for drops; and the loss's terms."""

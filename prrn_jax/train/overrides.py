@@ -117,7 +117,7 @@ def _check(config: Config) -> None:
         raise UserError("Several hosts need --config.hosts.coordinator=<address:port of host 0>.")
 
 
-def _written(spec: str) -> dict[str, Any]:
+def written_fields(spec: str) -> dict[str, Any]:
     """The fields that a config file sets."""
     path, preset = split_spec(spec)
     get_config = runpy.run_path(str(path)).get("get_config")
@@ -133,7 +133,7 @@ def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config
     defaults = as_fields(Config())
     written, given = (
         {name: _typed(name, value, defaults) for name, value in fields.items()}
-        for fields in (_written(spec), overrides or {})
+        for fields in (written_fields(spec), overrides or {})
     )
     asked = defaults | written | given
     values = defaults | _rain_of(asked["data.recipe"]) | written

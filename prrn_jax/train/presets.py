@@ -54,6 +54,14 @@ def with_preset(config: ConfigDict, name: str) -> ConfigDict:
     return config
 
 
+def long_run(steps: int, learning_rate: float) -> ConfigDict:
+    """The `small` teacher with the schedule on which the shipped networks are trained."""
+    config = preset("small")
+    config.train.update(steps=steps, learning_rate=learning_rate, warmup=100, cooldown=0.6, average=0.998)
+    config.train.update(log_every=200, validate_every=2000, checkpoint_every=1000)
+    return config
+
+
 def preset(name: str) -> ConfigDict:
     """A preset's teacher. Its `rain` is empty: what you set there changes the recipe that `data.recipe` names."""
     fields = nest(as_fields(Config()))

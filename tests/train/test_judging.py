@@ -5,7 +5,7 @@ import pytest
 from prrn_jax.model.network import Output
 from prrn_jax.sources.feed import Batch
 from prrn_jax.sources.source import Rain
-from prrn_jax.train.judging import cases_of, judge_losses
+from prrn_jax.train.judging import cases_of, judge_losses, small_cases
 
 
 def batch_of(rains, amount=0.2):
@@ -30,6 +30,17 @@ def test_rain_that_does_not_show_counts_neither_way_and_rain_in_a_corner_counts(
     covered = (cases.pictures[:40, :, ::2] > 0.31).mean((1, 2, 3))
     assert 3 <= (covered < 0.4).sum() <= 16
     assert cases.weight[:40, 0].all()
+
+
+def test_small_pictures_are_pieces_or_reductions_and_never_of_unpaired_rain():
+    batch = batch_of([Rain.STREAKS, Rain.STREAKS, Rain.UNPAIRED])
+    ramp = np.linspace(0, 0.4, 64, dtype="f4")[:, None, None]
+    cases = jax.jit(small_cases, static_argnums=1)(
+        batch._replace(input=batch.input + ramp, target=batch.target + ramp), 32
+    )
+    assert cases.pictures.shape == (6, 32, 32, 3)
+    assert np.ptp(cases.pictures[3:5], axis=(1, 2, 3)) == pytest.approx([0.4, 0.2], abs=0.02)
+    assert cases.weight[2:].tolist() == [[0, 0], [1, 1], [1, 1], [0, 0]]
 
 
 def test_the_right_verdicts_cost_nothing():
