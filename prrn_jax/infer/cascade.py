@@ -15,10 +15,12 @@ MOST_HALVINGS = 3
 LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
 _DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
 _STREAKS_DOUBT = (-1.0, -0.3)  # the judge's logits, between which a network's change fades in
-_DROPS_DOUBT = (0.3, 1.2)
+_DROPS_DOUBT = (2.0, 3.0)
 _WORTH_A_TRY = (-2.2, -1.6)  # the logits from which the streak network may overrule the judge
-_TRIED_AREA = 1_000_000  # the most pixels on which it is asked, or large dry photos would be slow
+_TRIED_AREAS = (20_000, 1_000_000)  # on fewer pixels one mistake is a large change; more would make dry photos slow
 _HEAVY = (13 / 255, 18 / 255)  # the root mean square of a change that no dry photo was seen to get
+# The pixels at which the judge must be surer by one logit: in an icon, shading looks like one streak or one drop.
+_TINY_FOR_STREAKS, _TINY_FOR_DROPS = 2000.0, 20_000.0
 _BOLD_LOGITS = 3.0  # by which full boldness sways the judge
 _WIDE = (1.2, 1.4)  # the size from which streaks are wide enough to be removed from a reduced picture
 
@@ -70,12 +72,14 @@ def _streaks_removed(picture: Any, do: Operations, share: Any, steering: Any, bo
 def _at_scale(picture: Any, do: Operations, parts: Collection[str], level: int, finer: Any, boldness: float) -> Any:
     """Without the rain that lies at this scale. `finer` is the picture at the next one, if there is any."""
     verdict, area = do.judged(picture), do.area(picture)
-    drops, streaks = (logit + _BOLD_LOGITS * boldness for logit in (verdict.drops, verdict.streaks))
+    drops = verdict.drops + _BOLD_LOGITS * boldness - _TINY_FOR_DROPS / area
+    streaks = verdict.streaks + _BOLD_LOGITS * boldness - _TINY_FOR_STREAKS / area
     if DROPS in parts:
         small_enough = level == MOST_HALVINGS or area <= _DROPS_AREA
         largest_such = level == 0 or do.area(finer) > _DROPS_AREA
         picture = do.changed(picture, DROPS, _rising(drops, _DROPS_DOUBT) * small_enough * largest_such)
-    sure, worth_a_try = _rising(streaks, _STREAKS_DOUBT), _rising(streaks, _WORTH_A_TRY) * (area <= _TRIED_AREA)
+    sure = _rising(streaks, _STREAKS_DOUBT)
+    worth_a_try = _rising(streaks, _WORTH_A_TRY) * (area >= _TRIED_AREAS[0]) * (area <= _TRIED_AREAS[1])
     if boldness and not level:
         sure = sure.clip(min(4 * boldness, 1), 1)
     share = (sure + worth_a_try > 0).astype(sure.dtype)

@@ -25,6 +25,8 @@ def _tiled(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     cell = cv2.resize(bit, (2 * period).astype(int).tolist(), interpolation=cv2.INTER_AREA)
     if rng.random() < 0.6:  # a frame or joint
         cell[: rng.integers(0, len(cell) // 2)] = cell[:, : rng.integers(1, cell.shape[1] // 2)] = rng.random() ** 2
+    if rng.random() < 0.35:  # slats, ribs or louvres
+        cell = np.ascontiguousarray(cell[-1:])
     view = np.vstack([cv2.getRotationMatrix2D((0, 0), rng.normal(0, 30), 1), [*rng.uniform(-0.17, 0.3, 2) / size, 1]])
     view[0, 1] += rng.normal(0, 0.4)
     wall = cv2.warpPerspective(
@@ -63,17 +65,24 @@ def _add_posts(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _graded(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A smooth gradient, straight or round, as in a sky, a backdrop or a graphic. Little or none of the crop shows."""
+    """A gradient, straight or round, as in a sky, a backdrop or a graphic. Little or none of the crop shows."""
     rows, columns = np.indices(image.shape[:2], np.float32) / len(image) - rng.normal(0.5, 0.15, (2, 1, 1))
     angle = rng.choice([rng.integers(4) * np.pi / 2, rng.uniform(0, 2 * np.pi)])
     along = rows * np.cos(angle) + columns * np.sin(angle) if rng.random() < 0.75 else np.hypot(rows, columns) - 0.4
-    share = np.clip(along / np.exp(rng.uniform(-1, 0.6)) + 0.5, 0, 1)[..., None] ** np.exp(rng.normal(0, 0.4))
-    dark, bright = np.clip(rng.normal([[0.15], [0.85]], 0.2, (2, rng.choice([1, 3]))), 0, 1)
+    share = along / np.exp(rng.uniform(-1, 0.6)) + 0.5
+    if rng.random() < 0.5:  # it turns back, as the light on a fold or a column does
+        peak = rng.uniform(0.5, 1) * share.max()
+        share = np.minimum(share, peak - (share - peak) * np.exp(rng.uniform(0, 3))) / max(peak, 0.3)
+    share = np.clip(share, 0, 1)[..., None] ** np.exp(rng.normal(0, 0.4))
+    if rng.random() < 0.3:  # in bands
+        share = np.rint(share * (bands := rng.integers(3, 24))) / bands
+    ends = np.clip(rng.normal([[0.1], [0.9]], 0.2, (2, rng.choice([1, 3]))), 0, 1)
+    dark, bright = ends if rng.random() < 0.7 else ends[::-1]
     return (dark + share * (bright - dark) + rng.choice([0, 0.3 * rng.random()]) * (image - image.mean())).astype("f4")
 
 
 def with_decoys(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A square float picture, at times as a tiled wall or a gradient, or with posts or lamps."""
-    for add, chance in ((_tiled, 0.07), (_graded, 0.04), (_add_posts, 0.14), (_add_lamps, 0.05)):
+    for add, chance in ((_tiled, 0.09), (_graded, 0.08), (_add_posts, 0.14), (_add_lamps, 0.05)):
         image = add(image, rng) if rng.random() < chance else image
     return image

@@ -86,7 +86,7 @@ def cases_of(batch: Batch) -> Cases:
 
 
 def small_cases(batch: Batch, side: int) -> Cases:
-    """Of pictures as small as icons, whose every cell meets an edge: pieces, and every other dry picture reduced."""
+    """Of pictures as small as icons, whose cells meet their edges: pieces, and every other dry picture reduced."""
     start = (batch.input.shape[1] - side) // 2
     wet, dry = (pictures[:, start : start + side, start : start + side] for pictures in (batch.input, batch.target))
     known = batch.rain != Rain.UNPAIRED  # a piece of a real photo may have none of its rain

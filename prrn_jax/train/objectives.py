@@ -20,6 +20,7 @@ from prrn_jax.weights import ATMOSPHERE, DROPS, JUDGE, STREAKS, VIDEO
 
 Metrics = dict[str, jax.Array]
 Overall = Callable[[jax.Array], jax.Array]
+_SMALL_SIDES = (CELL, 2 * CELL, 3 * CELL)  # of the further pictures that the judge sees
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,8 @@ class Judging(Objective):
         cases = cases_of(batch)
         terms = judge_losses(forward(cases.pictures), cases)
         of_cells = terms["cells"] + terms["sketches"] + terms["slants"]
-        small = small_cases(batch, CELL)
-        terms["small"] = judge_losses(forward(small.pictures), small)["verdicts"]
+        small = (small_cases(batch, side) for side in _SMALL_SIDES if side < batch.input.shape[1])
+        terms["small"] = sum((judge_losses(forward(x.pictures), x)["verdicts"] for x in small), jnp.zeros(()))
         return {"loss": terms["verdicts"] + 3 * of_cells + 0.5 * terms["traits"] + 0.25 * terms["small"], **terms}
 
     def validation(self, forward: Forward, batch: Batch) -> tuple[jax.Array, Metrics]:

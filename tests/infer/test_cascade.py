@@ -14,7 +14,7 @@ RESAMPLER = tiled.InTiles({}, only=True)
 def test_tiles_match_the_pure_function_at_every_scale(monkeypatch):
     monkeypatch.setattr(cascade, "LEAST_AREA", 10_000)
     monkeypatch.setattr(cascade, "_DROPS_AREA", 20_000)
-    model, image = Derainer(photo_model(streaks=-0.6, drops=0.7, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
+    model, image = Derainer(photo_model(streaks=-0.6, drops=2.9, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
     result = model(image)
     assert np.abs(result - image).mean() > 0.005
     np.testing.assert_allclose(result, model.apply(image), atol=3e-5)
@@ -27,15 +27,17 @@ def test_a_photo_that_is_judged_dry_comes_back_as_it_was():
 
 def test_a_large_change_overrules_a_judge_that_is_not_sure_of_a_dry_photo(monkeypatch):
     image = to_float(photo(0, 45, 50))
-    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-9, -1.3, 9))
-    monkeypatch.setattr(cascade, "_HEAVY", (0.8, 0.9))
-    assert not doubtful.photo(image, Controls()).had_rain
+    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-9, -0.4, 9))
     change = wet(image) - image
     size = float(np.sqrt((change**2).mean()))
     monkeypatch.setattr(cascade, "_HEAVY", (0.5 * size, 1.5 * size))
+    assert not doubtful.photo(image, Controls()).had_rain  # too few pixels to tell by
+    monkeypatch.setattr(cascade, "_TRIED_AREAS", (2000, 3000))
     assert not dry.photo(image, Controls()).had_rain
     np.testing.assert_allclose(doubtful(image) - image, change / 2, atol=1e-4)
     np.testing.assert_allclose(doubtful.apply(image) - image, change / 2, atol=1e-4)
+    monkeypatch.setattr(cascade, "_HEAVY", (0.8, 0.9))
+    assert not doubtful.photo(image, Controls()).had_rain
 
 
 class Recorded(tiled.InTiles):
@@ -73,6 +75,9 @@ DRY, FINE, WIDE, DROPS = (-9, -9, 0), (9, -9, -1.3), (9, -9, 0.5), (-9, 9, 0)
         (dict.fromkeys((4000, 2000, 1000, 500), DROPS), [("drops", 500)]),
         ({720: DROPS}, [("drops", 720)]),
         ({512: WIDE}, [("streaks", 512)]),
+        ({400: (0.5, 4, 0)}, [("drops", 400), ("streaks", 400)]),
+        ({32: (0.5, 4, 0)}, []),
+        ({32: FINE}, [("streaks", 32)]),
     ],
 )
 def test_rain_is_removed_at_the_scale_where_it_lies(verdicts, acted):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import MINI, finish, photo, prrn_of, random_weights, start
+from helpers import MINI, finish, photo, photo_model, prrn_of, random_weights, start
 from PIL import Image
 
 import prrn_jax
@@ -216,15 +216,35 @@ def test_the_shipped_weights_remove_rain_and_leave_dry_photos():
     assert psnr(prrn_jax.derain(clean), clean) > 36
 
 
+@pytest.mark.parametrize("side", [16, 32, 64, 200])
+def test_the_shipped_weights_leave_gradients_alone(side):
+    rows, columns = np.indices((side, side)) / (side - 1)
+    for share in (
+        rows,
+        columns,
+        np.rint(5 * columns) / 5,
+        1 - columns,
+        np.minimum(columns / 0.9, (1 - columns) / 0.1),
+        (rows + columns) / 2,
+        1 - np.hypot(rows - 0.5, columns - 0.5),
+    ):
+        for dark, bright in ((0, 1), ([0.1, 0.2, 0.5], [1, 0.9, 0.7])):
+            picture = from_float(dark + share[..., None] * np.subtract(bright, dark) * np.ones(3))
+            np.testing.assert_array_equal(prrn_jax.derain(picture), picture)
+
+
 @pytest.mark.slow
 def test_24_megapixels_fit_in_2_gib_and_need_no_training_library(tmp_path):
     Image.fromarray(photo(0, 400, 600)).resize((6000, 4000)).save(tmp_path / "a.jpg")
+    sees_all_rain = photo_model(streaks=9, drops=9, size=9).parts["judge"]  # so that every network runs at every scale
+    save_weights(tmp_path / "w.safetensors", Weights({**load_weights().parts, "judge": sees_all_rain}))
     code = (
         "import json, re, sys; from prrn_jax.cli.main import main; assert main(sys.argv[1:]) == 0\n"
         "peak = int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])\n"
         "print(json.dumps([peak, sorted({'tensorflow_datasets', 'grain', 'orbax'} & set(sys.modules))]))"
     )
-    printed = finish(start("-c", code, "derain", tmp_path / "a.jpg", "-o", tmp_path / "b.jpg", "--dehaze=1"))
+    options = "-o", tmp_path / "b.jpg", "--weights", tmp_path / "w.safetensors", "--dehaze=1"
+    printed = finish(start("-c", code, "derain", tmp_path / "a.jpg", *options))
     kibibytes, heavy = json.loads(printed.splitlines()[1])
     assert kibibytes < 2 * 2**20
     assert not heavy
