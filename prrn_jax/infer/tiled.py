@@ -70,11 +70,11 @@ class InTiles:
     large: bool = False  # the photo is, so that memory counts at each of its scales
 
     def _tiles(self, part: str, size: tuple[int, ...]) -> list[tuple[Span, ...]]:
-        """A large photo gets few sizes, since the program for each takes up to 80 MB."""
+        """A large photo gets smaller tiles for streaks, and few sizes: the program for each takes up to 80 MB."""
         network = self.workers[part].network
         sides = tile_sides(network)
         if self.large:
-            sides = sides[::-2][: 2 if part == STREAKS else 1][::-1]
+            sides = (sides[-3:-1] or sides) if part == STREAKS else sides[-1:]
         return tiles(size, network, self.sides or sides, workers=worker_count() if self.only and not self.large else 1)
 
     def _outputs(self, part: str, pixels: np.ndarray, steering: Any = None) -> Iterator[tuple[Span, Span, Any, Any]]:
