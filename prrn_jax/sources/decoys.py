@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+_BOLD_TEXTURE = 0.025  # stars, or anything fainter, would be rain itself once drawn out
+
 
 def _add_lamps(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Lights with a glow, in a row."""
@@ -81,8 +83,32 @@ def _graded(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (dark + share * (bright - dark) + rng.choice([0, 0.3 * rng.random()]) * (image - image.mean())).astype("f4")
 
 
+def _outlined(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dark, with light along its edges, as under neon or a back light. Unlike rain, such lines follow the things."""
+    level = cv2.GaussianBlur(image.mean(-1), (0, 0), np.exp(rng.uniform(-0.4, 1)))
+    across, down = cv2.Scharr(level, -1, 1, 0), cv2.Scharr(level, -1, 0, 1)
+    edges = np.hypot(across, down) if rng.random() < 0.7 else np.maximum(across + rng.normal(0, 0.7) * down, 0)
+    edges = np.minimum(edges / (np.percentile(edges[::3], 99.5) + 0.05), 1) ** rng.uniform(1, 2.5)
+    light = rng.uniform(0.3, 1) * (1 - rng.uniform(0, 0.8, 3) * rng.random() ** 3)
+    return (0.6 * rng.random() ** 2 * image + edges[..., None] * light).astype(np.float32)
+
+
+def _drawn_out(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Its texture stretched into grain, as of bark, hair, reeds or a curtain, which is as often dark as bright."""
+    size, green = len(image), image[..., 1]
+    if np.median(abs(green - cv2.blur(green, (9, 9)))) < _BOLD_TEXTURE:
+        return image
+    view = cv2.getRotationMatrix2D((size / 2, size / 2), rng.normal(0, 15), 1) * [[1], [1 / rng.uniform(2, 6)]]
+    view[1, 2] += rng.uniform(0, size / 2)
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, view, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+
+_CHANCES = {_tiled: 0.09, _drawn_out: 0.15, _outlined: 0.04, _graded: 0.08, _add_posts: 0.14, _add_lamps: 0.05}
+
+
 def with_decoys(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A square float picture, at times as a tiled wall or a gradient, or with posts or lamps."""
-    for add, chance in ((_tiled, 0.09), (_graded, 0.08), (_add_posts, 0.14), (_add_lamps, 0.05)):
+    """A square float picture, at times as a tiled wall, a grain, lit outlines or a gradient, or with posts or lamps."""
+    for add, chance in _CHANCES.items():
         image = add(image, rng) if rng.random() < chance else image
     return image

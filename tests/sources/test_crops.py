@@ -3,7 +3,7 @@ import pytest
 from helpers import photo
 
 from prrn_jax.sources.crops import crop_scene
-from prrn_jax.sources.decoys import _add_posts
+from prrn_jax.sources.decoys import _add_posts, _drawn_out
 
 
 @pytest.mark.parametrize("size", [27, 112])
@@ -26,3 +26,12 @@ def test_a_post_hides_the_scene_behind_it():
         opaque += (np.abs(dark - darker) < 0.002).any()
         assert np.abs(dark - darker).max() < 0.051
     assert opaque > 15
+
+
+def test_bold_texture_is_drawn_out_into_grain_but_stars_are_not_drawn_into_streaks():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        texture = rng.random((64, 64, 3), np.float32)
+        grain, stars = _drawn_out(texture, rng), (texture > 0.99).astype(np.float32)
+        assert np.diff(grain, axis=0).std() < np.diff(grain, axis=1).std()
+        np.testing.assert_array_equal(_drawn_out(stars, rng), stars)
