@@ -31,6 +31,19 @@ def _camera(photo: np.ndarray, side: int, rng: np.random.Generator) -> Callable[
     return view
 
 
+def _with_wires(photo: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+    """Bright wires, stems and scratches. In one frame they pass for streaks, but they stay with the scene."""
+    cover, size = np.zeros(photo.shape[:2], np.uint8), photo.shape[1::-1]
+    slant, scatter = rng.normal(0, 0.4), _log_uniform(rng, 0.02, 1)
+    for middle in rng.uniform(0, size, (round(cover.size / side**2 * _log_uniform(rng, 1, 12)), 2)):
+        angle = rng.normal(slant, scatter)
+        half = _log_uniform(rng, 8, side) * np.array([np.sin(angle), np.cos(angle)])
+        ends = np.rint([middle - half, middle + half]).astype(int).tolist()
+        cv2.line(cover, *ends, rng.uniform(40, 255), int(rng.choice([1, 1, 2, 3])), cv2.LINE_AA)
+    share = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.4, 1.2))[..., None] / np.float32(255)
+    return photo + share * (np.float32(rng.uniform(0.7, 1)) - photo)
+
+
 def _mover(photo: np.ndarray, side: int, rng: np.random.Generator) -> Layer:
     """A cut-out that crosses the picture: a large body, a small bright bird or ball, or a wheel's spokes."""
     kind = rng.choice(["body", "small", "spokes"], p=[0.45, 0.35, 0.2])
@@ -81,7 +94,7 @@ def _flash(side: int, rng: np.random.Generator) -> Layer:
 
 def footage(photos: Sequence[np.ndarray], side: int, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """`count` float frames, of the first of these float photos with parts of the others in front."""
-    view = _camera(photos[0], side, rng)
+    view = _camera(_with_wires(photos[0], side, rng) if rng.random() < 0.3 else photos[0], side, rng)
     layers = [_mover(photos[int(rng.integers(1, len(photos)))], side, rng) for _ in range(rng.choice([0, 1, 2, 5]))]
     layers += [effect(side, rng) for effect in (_flash, _subtitle) if rng.random() < 0.12]
     shutter = (-0.15, 0, 0.15) if rng.random() < 0.4 else (0,)

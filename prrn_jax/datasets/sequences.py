@@ -51,10 +51,7 @@ def _rained_on(frames: Sequence[np.ndarray], layers: Sequence[np.ndarray], rng: 
     key = rng.integers(2**32, size=2, dtype=np.uint32)
     weather = jax.device_get(_draw(key, _ON_GLASS if kind == "glass" else _FALLING))
     patterns = laid_patterns(layers, SIDE, rng) if kind == "lifted" and layers else itertools.repeat(None)
-    angle, speed = (
-        weather.streaks[1].angles.mean(),
-        rng.choice([0, rng.uniform(2, 30)], p=[0.2, 0.8]) * (kind == "slow"),
-    )
+    angle, speed = weather.streaks[1].angles.mean(), rng.uniform(2, 30) * (kind == "slow")
     first: Any = Scene.whole(frames[0], np.full((SIDE, SIDE), rng.uniform(0.3, 1), np.float32))
     samples = []
     for number, (frame, pattern) in enumerate(zip(frames, patterns, strict=False)):
