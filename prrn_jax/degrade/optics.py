@@ -70,9 +70,9 @@ def draw_glass(dice: Dice, recipe: GlassRecipe) -> Glass:
         twist=dice.uniform((0, 2 * jnp.pi)),
         field=dice.uniform((1.0, 3.0)),
         flatness=dice.uniform() ** 4,
-        sky=dice.log_uniform((0.25, 2.5)) * (1 + dice.uniform((-0.04, 0.22)) * jnp.array([-1.0, 0.0, 1.0])),
+        sky=dice.log_uniform(recipe.sky) * (1 + dice.uniform((-0.04, 0.22)) * jnp.array([-1.0, 0.0, 1.0])),
         burn=dice.log_uniform((1.0, 3.5)),
-        rim=dice.uniform((0.1, 0.9)),
+        rim=dice.uniform(recipe.rim),
         glint=dice.chance(recipe.glint_chance) * dice.log_uniform((1.5, 110.0)),
         sun=dice.uniform((-0.45, 0.45), 2) + jnp.array([0.2, 0.0]),
         veil=dice.chance(recipe.veil_chance) * dice.log_uniform((0.003, 0.04)),
@@ -133,7 +133,7 @@ def _view(glass: Glass, drops: _Within, world: Float[Array, "n n 3"], behind: Im
     skyward = smoothstep(1.5 * field * drops.y - 0.6)[..., None]
     wide = seen + skyward * (glass.sky - seen)
     flatness = jnp.clip(glass.flatness * (0.6 + 0.8 * drops.own), 0, 1)[..., None]
-    shade = 1 - glass.rim * smoothstep(2.2 * (drops.x**2 + drops.y**2) - 1.1)
+    shade = jnp.maximum(1 - glass.rim * smoothstep(2.2 * (drops.x**2 + drops.y**2) - 1.1), 0.02)
     glint = (
         glass.glint
         * drops.own**2

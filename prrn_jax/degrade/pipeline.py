@@ -82,13 +82,16 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
     gale = wind.uniform((-recipe.gale_slant, recipe.gale_slant))
     slant = jnp.where(wind.chance(recipe.gale_chance), gale, recipe.slant * gaussian(wind.uniform()))
     angle, scale = jnp.deg2rad(slant), lens.enlarge
+    crossing = streaks.draw_streaks(
+        dice["crossing"], recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3
+    )
     populations = [
         *(streaks.draw_streaks(dice[name], getattr(recipe, name), angle=angle, scale=scale) for name in _PARALLEL),
-        streaks.draw_streaks(dice["crossing"], recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3),
+        crossing,
         streaks.draw_streaks(dice["specks"], recipe.specks, angle=angle, scale=scale, spread=0.2),
     ]
     crispness = 1 + focus.chance(recipe.crisp_chance) * focus.uniform((0.0, 2.5))
-    downpour = (populations[len(_PARALLEL)].opacity > 0) & (recipe.downpour_glow > 0)
+    downpour = (crossing.opacity > 0) & (recipe.downpour_glow > 0)
     return Weather(
         untouched=dice["untouched"].chance(recipe.untouched_chance),
         haze=haze.draw_haze(dice["haze"], recipe.haze),

@@ -53,6 +53,8 @@ class GlassRecipe:
     density: Range = (0.06, 0.85)
     aperture: Range = (3.0, 26.0)  # the radius by which they are out of focus
     focused_chance: float = 0.2  # of their being nearly sharp
+    sky: Range = (0.25, 2.5)  # the light from above the photo's frame, where white is 1
+    rim: Range = (0.1, 0.9)  # the share of the light that a drop's edge loses; above 1, it is black and thicker
     glint_chance: float = 0.35
     veil_chance: float = 0.3
 

@@ -7,10 +7,22 @@ import numpy as np
 
 from prrn_jax.datasets import RainPairs
 from prrn_jax.degrade import RECIPES
+from prrn_jax.degrade.recipe import GlassRecipe
 from prrn_jax.sources.crops import varied_crop
 from prrn_jax.sources.rendered import FreshRain, clean_photos
 from prrn_jax.sources.source import Catalogue, Rain, Supply
 from prrn_jax.sources.stored import Stored
+
+_WINDOW_SHARE = 0.22
+# From indoors, a drop's rim mirrors the dark room.
+_IN_FOCUS: dict[str, Any] = {
+    "focused_chance": 1.0,
+    "radius": (4.0, 24.0),
+    "density": (0.2, 1.0),
+    "sky": (0.1, 1.1),
+    "rim": (0.6, 2.5),
+    "glint_chance": 0.08,
+}
 
 
 @dataclass(frozen=True)
@@ -24,12 +36,28 @@ class VariedPairs(Stored):
 
 
 def open_glass(folder: str, catalogue: Catalogue) -> list[Supply]:
-    """The photos in `folder` behind wet glass. `rain.glass` changes the drops, but for their chance."""
-    glass = RECIPES["glass"]
-    recipe = replace(glass, glass=replace(catalogue.recipe.glass, chance=glass.glass.chance))
-    photos = clean_photos(folder, catalogue)
-    train, validation = (FreshRain(photos[split], recipe, "rain_free", catalogue.data.crop) for split in photos)
-    return [Supply("rendered drops", train, validation, rain=Rain.DROPS)]
+    """The photos in `folder` behind wet glass. `rain.glass` changes the drops, but for their chance.
+
+    Some are seen as through a window on which the camera has focused: sharp drops before a soft scene.
+    """
+    glass, photos = RECIPES["glass"], clean_photos(folder, catalogue)
+    drops = replace(catalogue.recipe.glass, chance=glass.glass.chance)
+
+    def supply(name: str, share: float, drops: GlassRecipe, **defocus: Any) -> Supply:
+        recipe, crop = replace(glass, glass=drops), catalogue.data.crop
+        train, validation = (FreshRain(photos[split], recipe, "rain_free", crop, **defocus) for split in photos)
+        return Supply(name, train, validation, share, Rain.DROPS)
+
+    return [
+        supply("rendered drops", 1 - _WINDOW_SHARE, drops),
+        supply(
+            "rendered drops in focus",
+            _WINDOW_SHARE,
+            replace(drops, **_IN_FOCUS),
+            defocus_chance=0.9,
+            defocus=(0.8, 6.0),
+        ),
+    ]
 
 
 def open_drop_pairs(folder: str, catalogue: Catalogue) -> list[Supply]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import jax
 import numpy as np
 
@@ -46,10 +45,8 @@ class LaidRain(FreshRain):
     """A `Source` like `FreshRain`, with lifted layers in the place of rendered streaks."""
 
     def cut(self, record: Any, rng: np.random.Generator) -> Any:
-        """A scene that is at times out of focus, the key of its weather, and the rain."""
+        """A scene, the key of its weather, and the rain."""
         scene, key = super().cut(record, rng)
-        if rng.random() < 0.3:
-            scene = scene._replace(image=cv2.GaussianBlur(scene.image, (0, 0), np.exp(rng.uniform(-0.6, 1.1))))
         return scene, key, next(laid_patterns(record["layers"], len(scene.image), rng))
 
     def finish(self, cut: Any) -> tuple[jax.Array, jax.Array]:
@@ -80,7 +77,7 @@ def open_clips(folder: str, catalogue: Catalogue) -> list[Supply]:
 
     def laid(split: str) -> LaidRain:
         records = _PhotosWithLayers(photos[split], lifted.records(split, ["layer"]), lifted.records(split, ["clip"]))
-        return LaidRain(records, catalogue.recipe, data.target, data.crop)
+        return LaidRain(records, catalogue.recipe, data.target, data.crop, defocus_chance=0.3)
 
     def pairs(split: str) -> LiftedPairs:
         return LiftedPairs(lifted.records(split, ["rainy", "target", "layer"]), ("rainy", "target"), data.crop)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from prrn_jax.datasets import CleanPhotos, MpRain
 from prrn_jax.datasets.mp_rain import PAIR_SIDE
 from prrn_jax.degrade import Recipe, Sample, Scene, draw, render
+from prrn_jax.degrade.recipe import Range
 from prrn_jax.sources.crops import crop_scene
 from prrn_jax.sources.source import Catalogue, Supply
 from prrn_jax.sources.stored import stored_pairs
@@ -38,11 +40,17 @@ class FreshRain:
     recipe: Recipe
     target: str  # the field of the sample to learn
     crop: int
+    defocus_chance: float = 0.0  # of the scene's being out of focus
+    defocus: Range = (0.55, 3.0)  # its standard deviation in pixels
 
     def cut(self, record: Any, rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
         """A scene, and the key of its weather."""
         scene = crop_scene(record["clean"], record["depth"], self.crop + 2 * MARGIN, rng)
-        return scene, rng.integers(2**32, size=2, dtype=np.uint32)
+        key = rng.integers(2**32, size=2, dtype=np.uint32)
+        if self.defocus_chance and rng.random() < self.defocus_chance:
+            sigma = np.exp(rng.uniform(*np.log(self.defocus)))
+            scene = scene._replace(image=cv2.GaussianBlur(scene.image, (0, 0), sigma))
+        return scene, key
 
     def finish(self, cut: tuple[Scene, jax.Array]) -> tuple[jax.Array, jax.Array]:
         """Render the rain."""

@@ -54,3 +54,11 @@ def test_a_crop_has_the_drops_of_the_whole_photo():
     glass = GLASS._replace(aperture=12.0)
     whole, crop = (behind(glass, grey(0.2), grey(0.8, 32), corner) for corner in (0, 32))
     np.testing.assert_allclose(whole[32:, 32:], crop[:-32, :-32], atol=1e-3)
+
+
+def test_a_rim_above_one_is_thicker_and_stays_a_shade_of_black():
+    glass = GLASS._replace(sky=np.ones(3, np.float32))
+    thin, thick = (np.asarray(behind(glass._replace(rim=rim), grey(1), grey(1, 32))) for rim in (0.9, 2.5))
+    assert (thick <= thin + 1e-4).all()
+    assert (thick < 0.5).sum() > 2 * (thin < 0.5).sum()
+    assert 0.1 < thick.min() < 0.25

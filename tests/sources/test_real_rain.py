@@ -50,3 +50,13 @@ def test_the_judges_mixture_has_every_kind_of_rain(clips, photos, tmp_path):
     assert np.bincount(batch.rain) == pytest.approx([7, 1, 16, 8], abs=1)
     change = np.abs(batch.input - batch.target).mean((1, 2, 3))
     assert all((change[batch.rain == rain].max() > 0) == (rain != Rain.UNPAIRED) for rain in Rain)
+
+
+def test_a_window_in_focus_has_sharp_drops_before_a_soft_scene(photos):
+    config = load_config("drops", {"data.glass_dir": str(photos), "data.crop": 48, "data.scenes": 2})
+    feed = open_feeds(config.data, config.rain, batch_size=48, seed=0).train
+    loaded = next(feed.batches(range(1)))
+    batch, window = jax.jit(feed.finish)(loaded), loaded.choice == 1
+    wet, dry = (np.abs(np.diff(pictures, axis=2)).mean((1, 2, 3)) for pictures in (batch.input, batch.target))
+    assert np.median(dry[window]) < 0.6 * np.median(dry[~window])
+    assert np.median(wet[window] / dry[window]) > 1.3 > np.median(wet[~window] / dry[~window])
