@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from prrn_jax.datasets import RainPairs
-from prrn_jax.degrade import RECIPES
-from prrn_jax.degrade.recipe import GlassRecipe
+from prrn_jax.degrade import RECIPES, Recipe
 from prrn_jax.sources.crops import varied_crop
 from prrn_jax.sources.rendered import FreshRain, clean_photos
 from prrn_jax.sources.source import Catalogue, Rain, Supply
@@ -16,7 +15,8 @@ from prrn_jax.sources.stored import Stored
 _WINDOW_SHARE = 0.22
 # From indoors, a drop's rim mirrors the dark room.
 _IN_FOCUS: dict[str, Any] = {
-    "focused_chance": 1.0,
+    "focused_chance": 0.5,
+    "aperture": (0.6, 1.2),
     "radius": (4.0, 24.0),
     "density": (0.2, 1.0),
     "sky": (0.1, 1.1),
@@ -41,22 +41,17 @@ def open_glass(folder: str, catalogue: Catalogue) -> list[Supply]:
     Some are seen as through a window on which the camera has focused: sharp drops before a soft scene.
     """
     glass, photos = RECIPES["glass"], clean_photos(folder, catalogue)
-    drops = replace(catalogue.recipe.glass, chance=glass.glass.chance)
+    lens = replace(glass, glass=replace(catalogue.recipe.glass, chance=glass.glass.chance))
+    window = replace(lens, glass=replace(lens.glass, **_IN_FOCUS), camera=replace(lens.camera, sharpen_chance=0.6))
 
-    def supply(name: str, share: float, drops: GlassRecipe, **defocus: Any) -> Supply:
-        recipe, crop = replace(glass, glass=drops), catalogue.data.crop
+    def supply(name: str, share: float, recipe: Recipe, **defocus: Any) -> Supply:
+        crop = catalogue.data.crop
         train, validation = (FreshRain(photos[split], recipe, "rain_free", crop, **defocus) for split in photos)
         return Supply(name, train, validation, share, Rain.DROPS)
 
     return [
-        supply("rendered drops", 1 - _WINDOW_SHARE, drops),
-        supply(
-            "rendered drops in focus",
-            _WINDOW_SHARE,
-            replace(drops, **_IN_FOCUS),
-            defocus_chance=0.9,
-            defocus=(0.8, 6.0),
-        ),
+        supply("rendered drops", 1 - _WINDOW_SHARE, lens),
+        supply("rendered drops in focus", _WINDOW_SHARE, window, defocus_chance=0.9, defocus=(0.8, 6.0)),
     ]
 
 
