@@ -12,12 +12,15 @@ def state():
             gcs_utils._is_gcs_disabled, tfds.core.visibility.get_availables(), signal.getsignal(signal.SIGTERM))
 
 tfds.core.DatasetBuilder
+inherited = dict(os.environ)
+os.environ.clear()  # or what the tests' own imports have set would pass unseen
 before = state()
 import prrn_jax
 for module in pkgutil.walk_packages(prrn_jax.__path__, "prrn_jax."):
     if module.name != "prrn_jax.infer.export":  # whose converter is imported by the command alone
         importlib.import_module(module.name)
 assert state() == before, (before, state())
+os.environ.update(inherited)
 
 gcs_utils.gcs_listdir = gcs_utils.exists = lambda *_: sys.exit("looked at Google Cloud")
 source = tfds.data_source("real_rain", split="train", data_dir=sys.argv[2], builder_kwargs={"folder": sys.argv[1]})

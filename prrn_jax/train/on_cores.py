@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import threadpoolctl
 
 from prrn_jax.cores import Program
 from prrn_jax.model.network import Params
@@ -106,6 +105,8 @@ class CoreStepper:
             self._means.append(Program(partial(mean_and_square, part), [device], [vector] * len(parts)))
             self._updates.append(Program(partial(update, part), [device], own, vector, np.float32(0), donate=[0]))
             self._states.append(jax.device_put(own, device))
+        import threadpoolctl  # only here, since importing it sets an environment variable
+
         # SOAP's eigendecompositions run in LAPACK, whose threads would spin on the other devices' cores.
         threadpoolctl.threadpool_limits(1, "blas")
 
