@@ -13,12 +13,9 @@ from prrn_jax.weights import DROPS, JUDGE, STREAKS
 
 MOST_HALVINGS = 3
 LEAST_AREA = 110_000  # pixels; a picture is not reduced to fewer
-_DROPS_AREA = 700_000  # drops are sought at the largest scale with no more pixels than this
-_STREAKS_DOUBT = (-1.0, -0.3)  # the judge's logits, between which a network's change fades in
+_DROPS_AREA = 700_000  # drops are sought from the largest scale with no more pixels than this
+_STREAKS_DOUBT = (-0.5, 0.2)  # the judge's logits, between which a network's change fades in
 _DROPS_DOUBT = (2.0, 3.0)
-_WORTH_A_TRY = (-2.2, -1.6)  # the logits from which the streak network may overrule the judge
-_TRIED_AREAS = (20_000, 1_000_000)  # on fewer pixels one mistake is a large change; more would make dry photos slow
-_HEAVY = (13 / 255, 18 / 255)  # the root mean square of a change that no dry photo was seen to get
 # The pixels at which the judge must be surer by one logit: in an icon, shading looks like one streak or one drop.
 _TINY_FOR_STREAKS, _TINY_FOR_DROPS = 2000.0, 20_000.0
 _BOLD_LOGITS = 3.0  # by which full boldness sways the judge
@@ -46,12 +43,6 @@ class Operations(Protocol):
     def changed(self, picture: Any, part: str, share: Any, steering: Any = None) -> Any:
         """With this share of the change that a network makes."""
 
-    def distance(self, picture: Any, other: Any) -> Any:
-        """The root mean square of their difference."""
-
-    def towards(self, picture: Any, other: Any, share: Any) -> Any:
-        """The picture, with this share of the way to the other."""
-
 
 def halvings_for(height: int, width: int) -> int:
     """How often a picture of this size can be reduced."""
@@ -75,21 +66,14 @@ def _at_scale(picture: Any, do: Operations, parts: Collection[str], level: int, 
     drops = verdict.drops + _BOLD_LOGITS * boldness - _TINY_FOR_DROPS / area
     streaks = verdict.streaks + _BOLD_LOGITS * boldness - _TINY_FOR_STREAKS / area
     if DROPS in parts:
-        small_enough = level == MOST_HALVINGS or area <= _DROPS_AREA
-        largest_such = level == 0 or do.area(finer) > _DROPS_AREA
-        picture = do.changed(picture, DROPS, _rising(drops, _DROPS_DOUBT) * small_enough * largest_such)
-    sure = _rising(streaks, _STREAKS_DOUBT)
-    worth_a_try = _rising(streaks, _WORTH_A_TRY) * (area >= _TRIED_AREAS[0]) * (area <= _TRIED_AREAS[1])
-    if boldness and not level:
-        sure = sure.clip(min(4 * boldness, 1), 1)
-    share = (sure + worth_a_try > 0).astype(sure.dtype)
+        sought = level == 0 or do.area(finer) > _DROPS_AREA
+        picture = do.changed(picture, DROPS, _rising(drops, _DROPS_DOUBT) * sought)
+    share = _rising(streaks, _STREAKS_DOUBT)
     if level:
         share = share * _rising(verdict.traits.size, _WIDE) * (area >= LEAST_AREA)
-    found = _streaks_removed(picture, do, share, steering_for(verdict.traits), boldness)
-    if found is picture:
-        return picture
-    heavy = worth_a_try * _rising(do.distance(picture, found), _HEAVY)
-    return do.towards(picture, found, sure + (1 - sure) * heavy)
+    elif boldness:
+        share = share.clip(min(4 * boldness, 1), 1)
+    return _streaks_removed(picture, do, share, steering_for(verdict.traits), boldness)
 
 
 def derained(picture: Any, do: Operations, parts: Collection[str], *, boldness: float = 0.0) -> Any:

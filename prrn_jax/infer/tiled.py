@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import jax
 import numpy as np
 
@@ -52,12 +51,6 @@ def _in_blocks(result: np.ndarray, block_at: Callable[[int, int], jax.Array]) ->
     for _ in map_ahead(fill, itertools.product(*(range(0, side, _BLOCK) for side in result.shape[:2]))):
         pass
     return result
-
-
-def _differences(picture: np.ndarray, other: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    for top in range(0, len(picture), px.STRIP):
-        rows = slice(top, top + px.STRIP)
-        yield rows, px.to_float(other[rows]) - px.to_float(picture[rows])
 
 
 @dataclass(frozen=True)
@@ -141,16 +134,3 @@ class InTiles:
         if area(picture) > LARGE:
             release_freed_memory()
         return result
-
-    def distance(self, picture: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """The root mean square of their difference."""
-        squares = sum(cv2.norm(change, cv2.NORM_L2SQR) for _, change in _differences(picture, other))
-        return np.sqrt(np.array([squares / other.size], np.float32))
-
-    def towards(self, picture: np.ndarray, other: np.ndarray, share: Any) -> np.ndarray:
-        """The picture, with this share of the way to `other`, which is overwritten."""
-        if share == 0:
-            return picture
-        for rows, change in _differences(picture, other) if share < 1 else ():
-            _store(other[rows], px.to_float(picture[rows]) + share * change)
-        return other

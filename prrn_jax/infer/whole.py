@@ -12,7 +12,6 @@ from prrn_jax.infer import cascade, scales
 from prrn_jax.model.judge import CELL, Verdict
 from prrn_jax.model.kernels import Kernels
 from prrn_jax.model.network import Network, Params
-from prrn_jax.model.unet import inside
 from prrn_jax.weights import JUDGE
 
 _OVERFLOW = 1e3  # times white: clipping would pass off such an output as a black or white picture
@@ -76,16 +75,8 @@ class _OnCanvas:
     def changed(self, picture: _Canvas, part: str, share: Any, steering: Any = None) -> _Canvas:
         grid = self.networks[part].grid
         output = self._output(part, picture, (picture.sides + grid - 1) // grid * grid, steering)
-        return self.towards(picture, picture._replace(pixels=output), share)
-
-    def distance(self, picture: _Canvas, other: _Canvas) -> jax.Array:
-        within = jnp.asarray(inside(picture.pixels, picture.sides, 1))
-        squares = ((other.pixels - picture.pixels) ** 2).mean(-1) * within
-        return jnp.sqrt(squares.sum(2).sum(1) / self.area(picture) + 1e-12)
-
-    def towards(self, picture: _Canvas, other: _Canvas, share: Any) -> _Canvas:
         share = jnp.reshape(share, (-1, 1, 1, 1))
-        return picture._replace(pixels=(1 - share) * picture.pixels + share * other.pixels)
+        return picture._replace(pixels=(1 - share) * picture.pixels + share * output)
 
 
 def canvas_grid(networks: Mapping[str, Network], levels: int) -> int:

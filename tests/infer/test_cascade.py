@@ -14,7 +14,7 @@ RESAMPLER = tiled.InTiles({}, only=True)
 def test_tiles_match_the_pure_function_at_every_scale(monkeypatch):
     monkeypatch.setattr(cascade, "LEAST_AREA", 10_000)
     monkeypatch.setattr(cascade, "_DROPS_AREA", 20_000)
-    model, image = Derainer(photo_model(streaks=-0.6, drops=2.9, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
+    model, image = Derainer(photo_model(streaks=-0.1, drops=2.9, size=1), sides=[64, 640]), to_float(photo(0, 45, 1111))
     result = model(image)
     assert np.abs(result - image).mean() > 0.005
     np.testing.assert_allclose(result, model.apply(image), atol=3e-5)
@@ -25,19 +25,15 @@ def test_a_photo_that_is_judged_dry_comes_back_as_it_was():
     np.testing.assert_array_equal(Derainer(photo_model(streaks=-9, drops=-9), sides=[64, 640])(image), image)
 
 
-def test_a_large_change_overrules_a_judge_that_is_not_sure_of_a_dry_photo(monkeypatch):
+def test_the_change_fades_in_as_the_judge_grows_sure(monkeypatch):
+    monkeypatch.setattr(cascade, "_STREAKS_DOUBT", (-100, 100))
     image = to_float(photo(0, 45, 50))
-    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-9, -0.4, 9))
+    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-200, 0, 200))
     change = wet(image) - image
-    size = float(np.sqrt((change**2).mean()))
-    monkeypatch.setattr(cascade, "_HEAVY", (0.5 * size, 1.5 * size))
-    assert not doubtful.photo(image, Controls()).had_rain  # too few pixels to tell by
-    monkeypatch.setattr(cascade, "_TRIED_AREAS", (2000, 3000))
     assert not dry.photo(image, Controls()).had_rain
-    np.testing.assert_allclose(doubtful(image) - image, change / 2, atol=1e-4)
-    np.testing.assert_allclose(doubtful.apply(image) - image, change / 2, atol=1e-4)
-    monkeypatch.setattr(cascade, "_HEAVY", (0.8, 0.9))
-    assert not doubtful.photo(image, Controls()).had_rain
+    assert np.abs(change).mean() > 0.005
+    np.testing.assert_allclose(doubtful(image) - image, change / 2, rtol=0.03, atol=1e-4)
+    np.testing.assert_allclose(doubtful.apply(image), doubtful(image), atol=1e-4)
 
 
 class Recorded(tiled.InTiles):
@@ -72,7 +68,10 @@ DRY, FINE, WIDE, DROPS = (-9, -9, 0), (9, -9, -1.3), (9, -9, 0.5), (-9, 9, 0)
     [
         ({4000: DRY, 2000: DRY, 1000: WIDE, 500: FINE}, [("streaks", 1000)]),
         ({4000: FINE, 2000: FINE, 1000: WIDE, 500: DRY}, [("streaks", 1000), ("streaks", 4000)]),
-        (dict.fromkeys((4000, 2000, 1000, 500), DROPS), [("drops", 500)]),
+        ({4000: DRY, 2000: DRY, 1000: DRY, 500: DROPS}, [("drops", 500)]),
+        ({4000: DRY, 2000: DROPS, 1000: DRY, 500: DRY}, [("drops", 2000)]),
+        ({1600: DROPS, 800: DROPS, 400: DROPS}, [("drops", 800), ("drops", 1600)]),
+        ({800: DRY, 400: DROPS}, []),
         ({720: DROPS}, [("drops", 720)]),
         ({512: WIDE}, [("streaks", 512)]),
         ({400: (0.5, 4, 0)}, [("drops", 400), ("streaks", 400)]),

@@ -34,7 +34,7 @@ def test_onnx_agrees_with_jax_at_any_size(prrn, tmp_path, shape):
 
 @pytest.mark.slow
 def test_onnx_judges_and_chooses_the_scale_as_derain_does(prrn, tmp_path):
-    save_weights(tmp_path / "w.safetensors", photo_model(streaks=-0.6, drops=4, size=1))
+    save_weights(tmp_path / "w.safetensors", photo_model(streaks=-0.1, drops=4, size=1))
     prrn("export", "--weights", tmp_path / "w.safetensors", "-o", tmp_path / "model.onnx")
     assert (tmp_path / "model.onnx").stat().st_size < 1.5 * (tmp_path / "w.safetensors").stat().st_size
     session = onnxruntime.InferenceSession(str(tmp_path / "model.onnx"), providers=["CPUExecutionProvider"])
