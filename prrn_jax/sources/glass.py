@@ -39,6 +39,7 @@ def open_glass(folder: str, catalogue: Catalogue) -> list[Supply]:
     """The photos in `folder` behind wet glass. `rain.glass` changes the drops, but for their chance.
 
     Some are seen as through a window on which the camera has focused: sharp drops before a soft scene.
+    For those, `_IN_FOCUS` prevails over `rain.glass`.
     """
     glass, photos = RECIPES["glass"], clean_photos(folder, catalogue)
     lens = replace(glass, glass=replace(catalogue.recipe.glass, chance=glass.glass.chance))
