@@ -26,14 +26,14 @@ def test_a_photo_that_is_judged_dry_comes_back_as_it_was():
 
 
 def test_the_change_fades_in_as_the_judge_grows_sure(monkeypatch):
-    monkeypatch.setattr(cascade, "_STREAKS_DOUBT", (-100, 100))
+    monkeypatch.setattr(cascade, "_STREAKS_DOUBT", (-1e4, 1e4))  # beside which the picture sways the judge by nothing
     image = to_float(photo(0, 45, 50))
-    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-200, 0, 200))
+    dry, doubtful, wet = (Derainer(photo_model(streaks=logit, drops=-9), sides=[64, 640]) for logit in (-2e4, 0, 2e4))
     change = wet(image) - image
     assert not dry.photo(image, Controls()).had_rain
     assert np.abs(change).mean() > 0.005
-    np.testing.assert_allclose(doubtful(image) - image, change / 2, rtol=0.03, atol=1e-4)
-    np.testing.assert_allclose(doubtful.apply(image), doubtful(image), atol=1e-4)
+    np.testing.assert_allclose(doubtful(image) - image, change / 2, atol=1e-4)
+    np.testing.assert_allclose(doubtful.apply(image) - image, change / 2, atol=1e-4)
 
 
 class Recorded(tiled.InTiles):
