@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from prrn_jax.augment import add_rain
     from prrn_jax.infer.derainer import Derainer, derain, derain_frames, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Derainer", "add_rain", "derain", "derain_frames", "load"]
 
 
