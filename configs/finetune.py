@@ -7,13 +7,15 @@ docs/own-data.md has its time and scores.
 
 from ml_collections import ConfigDict
 
-from prrn_jax.train.presets import preset
+from prrn_jax.train.presets import STREAKS_LOSS, preset
 
 
 def get_config(name: str = "small") -> ConfigDict:
     """The teacher of the preset `name`, taken gently on from trained weights."""
     config = preset(name)
     config.init_from = "shipped"
+    if name == "small":
+        config.loss.update(STREAKS_LOSS)
     config.data.rehearsal = 0.75
     config.train.steps = 500
     config.train.learning_rate = 7e-5

@@ -5,7 +5,7 @@ python run.py --config=configs/streaks.py --config.data.clean_dir=photos --confi
 
 from ml_collections import ConfigDict
 
-from prrn_jax.train.presets import long_run
+from prrn_jax.train.presets import STREAKS_LOSS, long_run
 
 
 def get_config() -> ConfigDict:
@@ -15,9 +15,5 @@ def get_config() -> ConfigDict:
     config.data.recipe = "photo"
     config.data.clean_share = 0.5
     config.data.clips_share = 0.5
-    config.loss.log_mse = 0.15
-    config.loss.log_mse_floor = 4e-4
-    config.loss.leftover = 2.0
-    config.loss.rain_weight = 7.0
-    config.loss.heavy_rain = 0.035
+    config.loss.update(STREAKS_LOSS)
     return config

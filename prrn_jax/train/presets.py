@@ -44,6 +44,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train": {"steps": 150, "batch_size": 4, "learning_rate": 2e-3, "validate_every": 150, "checkpoint_every": 150},
     },
 }
+# The shipped streak network's loss. Going on under another one undoes part of what that network has learned.
+STREAKS_LOSS = {"log_mse": 0.15, "log_mse_floor": 4e-4, "leftover": 2.0, "rain_weight": 7.0, "heavy_rain": 0.035}
 
 
 def with_preset(config: ConfigDict, name: str) -> ConfigDict:

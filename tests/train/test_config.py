@@ -32,6 +32,10 @@ def test_the_readmes_overrides_make_the_student(weights_file):
     assert load_config("teacher:tiny", overrides | paths) == load_config("student:tiny", paths)
 
 
+def test_fine_tuning_keeps_the_loss_that_the_shipped_weights_learned_under():
+    assert load_config("finetune", {"data.pairs_dir": "x"}).loss == load_config("streaks").loss
+
+
 def test_starting_weights_pass_on_shape_recipe_and_target(weights_file):
     start = {"init_from": str(weights_file)}
     config = load_config("teacher:tiny", start)
