@@ -19,7 +19,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Install the built wheel with no extras, and use it away from the checkout.
+# Install the built wheel with no extras, then with `video`, and use it away from the checkout.
 check-wheel: $(VENV)/.dev
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
 	$(BIN)/python -m build --outdir "$$away" . >"$$away/build.log" 2>&1 || { cat "$$away/build.log"; exit 1; }; \
@@ -28,7 +28,10 @@ check-wheel: $(VENV)/.dev
 	venv/bin/prrn synthesize -o pairs --count 2; \
 	venv/bin/prrn derain pairs/input -o derained --dehaze 1; \
 	venv/bin/prrn evaluate --set pairs=pairs --metrics psnr_y -o report; \
-	venv/bin/prrn train --config=teacher:tiny
+	venv/bin/prrn train --config=teacher:tiny; \
+	venv/bin/pip install -q "$$(echo ./*.whl)[video]"; \
+	{ printf 'YUV4MPEG2 W64 H64 F25:1 Ip C420jpeg\nFRAME\n'; head -c 6144 /dev/zero; } >clip.y4m; \
+	venv/bin/prrn derain clip.y4m -o clip.mp4
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
