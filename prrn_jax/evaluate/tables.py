@@ -29,6 +29,7 @@ class Table:
     notes: Sequence[str] = ()
     groups: Sequence[str] = ()  # a heading above each column's own, which neighbours may share
     ranks: Mapping[tuple[int, int], int] = field(default_factory=dict)  # 1 or 2, by (row, column)
+    labels: int = 1  # the first columns, which name a row and stand again in each block of a wide table
 
     def set_with(self, escape: Callable[[str], str], best: str, second: str) -> list[list[str]]:
         """The rows, escaped, with the best and the second of each column put into these templates."""
@@ -84,7 +85,7 @@ def set_table(name: str, summary: dict[str, Any]) -> Table:
     for need in dict.fromkeys(summary["not_scored"].values()):
         lacking = [metric for metric, needed in summary["not_scored"].items() if needed == need]
         notes.append(f"Not scored, for want of {need}: {', '.join(lacking)}.")
-    return Table(name, rows, notes)
+    return Table(name, rows, notes, labels=2)
 
 
 def between_table(name: str, summary: dict[str, Any]) -> Table:
@@ -94,17 +95,18 @@ def between_table(name: str, summary: dict[str, Any]) -> Table:
         [pair["method"], pair["less"], *itertools.starmap(_difference, pair["metrics"].items())]
         for pair in summary["between"]
     ]
-    return Table(f"{name}: between methods", rows, ["Mean differences, picture by picture, with their 95% intervals."])
+    note = "Mean differences, picture by picture, with their 95% intervals."
+    return Table(f"{name}: between methods", rows, [note], labels=2)
 
 
 def as_text(table: Table, width: int = 10_000) -> str:
     """Aligned columns; those that don't fit in `width` go on in a further block."""
     columns = [[printable(cell) for cell in column] for column in zip(*table.with_one_header().rows, strict=True)]
     columns = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    blocks = [columns[:3]]
-    for column in columns[3:]:
+    blocks = [columns[: table.labels + 1]]
+    for column in columns[table.labels + 1 :]:
         if sum(len(other[0]) + 2 for other in blocks[-1]) + len(column[0]) > width:
-            blocks.append(columns[:2])
+            blocks.append(columns[: table.labels])
         blocks[-1].append(column)
     texts = ["\n".join("  ".join(row).rstrip() for row in zip(*block, strict=True)) for block in blocks]
     return "\n".join([printable(table.title), "\n\n".join(texts), *map(printable, table.notes)])
@@ -161,10 +163,11 @@ def _tabular(table: Table) -> list[str]:
 
 def _in_blocks(table: Table) -> list[Table]:
     """A set's table has wide cells, so only a few metrics stand side by side."""
-    starts = range(2, len(table.rows[0]), _LATEX_METRICS)
+    starts = range(table.labels, len(table.rows[0]), _LATEX_METRICS)
     if table.groups or len(starts) < 2:
         return [table]
-    return [replace(table, rows=[row[:2] + row[at : at + _LATEX_METRICS] for row in table.rows]) for at in starts]
+    blocks = ([row[: table.labels] + row[at : at + _LATEX_METRICS] for row in table.rows] for at in starts)
+    return [replace(table, rows=rows) for rows in blocks]
 
 
 def as_latex(table: Table, protocol: str = "") -> str:

@@ -108,6 +108,16 @@ def test_table_2_ranks_the_measured_methods_alone():
     assert "<td><strong>7.300</strong></td>" in as_html(table)
 
 
+@pytest.mark.parametrize("labels", [1, 2])
+@pytest.mark.parametrize("width", [1, 20, 40])
+def test_a_table_too_wide_for_the_terminal_repeats_only_its_labels(labels, width):
+    cells = [f"cell{n}" for n in range(9)]
+    blocks = tables.as_text(tables.Table("title", [cells], labels=labels), width).removeprefix("title").split("\n\n")
+    assert len(blocks) > 1
+    assert all(block.split()[:labels] == cells[:labels] for block in blocks)
+    assert [cell for block in blocks for cell in block.split()[labels:]] == cells[labels:]
+
+
 def test_one_command_gives_the_tables_and_the_figure(prrn, weights_file, tmp_path):
     save_photos(tmp_path / "data/ddn_sirr", ["1.png", "2.png"])
     (tmp_path / "s.csv").write_text("method,set,brisque\nA&B,spa,1")
