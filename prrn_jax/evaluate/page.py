@@ -50,7 +50,7 @@ def _cases(method: Method, results: Sequence[Result]) -> str:
     ranked = sorted(changes, key=changes.__getitem__, reverse=metric not in LOWER_IS_BETTER)
     best = ranked[: min(CASES, (len(ranked) + 1) // 2)]
     figures = [
-        _figure(method, results[i], f"{label}: {results[i].name}, {metric} {number(changes[i], metric, '+')}")
+        _figure(method, results[i], f"{label}: {results[i].name}, {number(changes[i], metric, '+')} in {metric}")
         for label, chosen in (("Best", best), ("Worst", ranked[len(best) :][::-1][:CASES]))
         for i in chosen
     ]
