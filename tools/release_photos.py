@@ -1,7 +1,7 @@
 """The clean pictures of a release: the given photos, and further crops of the places that look most like rain."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -9,10 +9,12 @@ import numpy as np
 from PIL import Image
 
 from prrn_jax import progress
+from prrn_jax.infer.derainer import Derainer
 from prrn_jax.media.files import list_images
 from prrn_jax.media.flow import grey
 from prrn_jax.media.images import Picture, read_rgb, shrink, write_picture
 from prrn_jax.video.clips import list_clips
+from prrn_jax.weights import STREAKS, Weights
 
 _MAX_SIDE = 1024  # as `data.max_side` has it
 _COARSE_JPEG = 20  # a mean quantisation step of luma, as at quality 83
@@ -47,13 +49,11 @@ def _most_damaged(photo: np.ndarray, derained: np.ndarray) -> tuple[float, tuple
     return float(damage.max()), tuple(slice(at, at + _HARD_SIDE) for at in corner)
 
 
-def gather_photos(
-    folder: Path,
-    clean_dir: Path,
-    dry_clips: Path | None,
-    derain: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]],
-) -> None:
-    """Fill `folder`, unless that is done. The hard places are those that `derain` damages most."""
+def gather_photos(folder: Path, clean_dir: Path, dry_clips: Path | None, weights: Weights) -> None:
+    """Fill `folder`, unless that is done. The hard places are those that the streak network of `weights` damages most.
+
+    It acts without the judge, which would spare most photos and so leave nothing to choose by.
+    """
     if folder.exists():
         return
     partial, paths = folder.with_suffix(".partial"), []
@@ -61,7 +61,7 @@ def gather_photos(
     for number, picture in enumerate(pictures):
         paths.append(partial / f"all/{number}.png")
         write_picture(paths[-1], Picture(picture), overwrite=True)
-    found = {}
+    found, derain = {}, Derainer(Weights({STREAKS: weights.parts[STREAKS]})).each
     with progress.bar("finding what looks like rain", len(paths)) as advance:
         for path, derained in zip(paths, derain(map(read_rgb, paths)), strict=True):
             found[path] = _most_damaged(read_rgb(path), derained)

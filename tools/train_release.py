@@ -14,7 +14,6 @@ from typing import Any
 
 from release_photos import gather_photos
 
-import prrn_jax
 from prrn_jax.cli.main import guarded
 from prrn_jax.cli.options import add_overwrite
 from prrn_jax.media.writing import refuse_existing
@@ -94,7 +93,7 @@ def main() -> int:
     start_backend(first.hosts, first.train)
     photos, steps = args.workdir / "photos", {stage: getattr(args, f"{stage}_steps") for stage in STAGES}
     stages = [stage for stage in STAGES if steps[stage]]
-    gather_photos(photos, args.clean_dir, args.dry_clips_dir, prrn_jax.load(args.init_from or None).each)
+    gather_photos(photos, args.clean_dir, args.dry_clips_dir, load_weights(args.init_from or None))
     for stage in (stage for stage in stages if stage in (args.only or stages)):
         start = _photo_model(args, stages) if stage == VIDEO else args.init_from
         fields = _stages(args, str(photos))[stage] | {"init_from": start, "train.steps": steps[stage]}
