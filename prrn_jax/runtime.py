@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import itertools
 import mmap
 import os
 import platform
@@ -13,6 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _MADV_HUGEPAGE = 14
+_PLUG, _WIDE_GAP = 2**13, 2**20  # bytes
+_MOST_PLUGS = 2**16
 
 
 def cache_dir() -> Path:
@@ -57,6 +60,21 @@ def release_freed_memory() -> None:
     """Hand back the gaps in glibc's heap, which threads that take turns with large blocks would otherwise widen."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def plug_heap_gaps() -> list[object]:
+    """Blocks that fill the middling gaps in glibc's heap, for as long as they are kept.
+
+    Compiling a large program leaves thousands, and `malloc` would search through them at each of XLA's operations.
+    It takes the narrowest gap that fits, so those are used up once a block lands where a wide one did.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return []
+    import numpy as np
+
+    wide = np.empty(_WIDE_GAP, np.uint8).ctypes.data
+    plugs = (np.empty(_PLUG, np.uint8) for _ in range(_MOST_PLUGS))
+    return list(itertools.takewhile(lambda plug: not 0 <= plug.ctypes.data - wide < _WIDE_GAP, plugs))
 
 
 def keep_freed_memory() -> None:
