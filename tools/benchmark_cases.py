@@ -18,7 +18,7 @@ from prrn_jax.infer.derainer import Derainer
 from prrn_jax.model.architectures import find_network
 from prrn_jax.model.network import Network
 from prrn_jax.model.shape import ModelShape
-from prrn_jax.runtime import cores
+from prrn_jax.runtime import cores, plug_heap_gaps
 from prrn_jax.sources.feed import Batch
 from prrn_jax.train.config import Config
 from prrn_jax.weights import STREAKS, Part, Weights
@@ -84,8 +84,8 @@ def jax_step(config: Config) -> Work:
     pictures = _pictures(config.train.batch_size, config.data.crop, config.data.crop)
     loaded = Batch(pictures, 0.9 * pictures)
     stepper = _stepper(config, lambda batch: batch, loaded)
-    batch = stepper.load(loaded)
-    return lambda: stepper.advance(batch)()
+    batch, plugs = stepper.load(loaded), plug_heap_gaps()
+    return lambda: (stepper.advance(batch)(), len(plugs))
 
 
 def loading(config: Config, *, crops: int, with_rain: bool = False) -> Work:

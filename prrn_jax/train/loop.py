@@ -17,7 +17,7 @@ from prrn_jax import progress
 from prrn_jax.errors import UserError
 from prrn_jax.model.architectures import find_network
 from prrn_jax.model.network import Params
-from prrn_jax.runtime import on_stop_signals
+from prrn_jax.runtime import on_stop_signals, plug_heap_gaps
 from prrn_jax.sources.feed import Feed, Loaded
 from prrn_jax.sources.mixture import open_feeds
 from prrn_jax.train import workdir as run_folder
@@ -71,7 +71,7 @@ def _announce(devices: Devices, learner: Learner, state: State) -> None:
 
 def _take_steps(train: Train, stepper: Stepper, loaded: Iterator[Loaded], first: int, recorder: Recorder | None) -> int:
     last, batches = train.total_steps, map(stepper.load, loaded)
-    batch, began = next(batches), 0.0
+    batch, began, plugs = next(batches), 0.0, plug_heap_gaps()
     with _stop_requests() as signals, progress.bar("training", last, done=first) as advance:
         for step in range(first + 1, last + 1):
             wait_for_metrics = stepper.advance(batch)
@@ -87,6 +87,9 @@ def _take_steps(train: Train, stepper: Stepper, loaded: Iterator[Loaded], first:
                 log.info(message, step, pace, last, progress.duration(pace * last))
             if recorder:
                 recorder.after(step, metrics, snapshot, stopping=stopping)
+            if step % train.validate_every == 0:  # validation compiles too
+                plugs.clear()
+                plugs += plug_heap_gaps()
             advance(recorder.summary if recorder else "")
             began = time.monotonic()
             if stopping and step < last:

@@ -15,7 +15,6 @@ import numpy as np
 
 from prrn_jax.cores import Program
 from prrn_jax.model.network import Params
-from prrn_jax.runtime import plug_heap_gaps
 from prrn_jax.train.devices import Devices
 from prrn_jax.train.objectives import Metrics
 from prrn_jax.train.step import Learner, State
@@ -106,7 +105,6 @@ class CoreStepper:
             self._means.append(Program(partial(mean_and_square, part), [device], [vector] * len(parts)))
             self._updates.append(Program(partial(update, part), [device], own, vector, np.float32(0), donate=[0]))
             self._states.append(jax.device_put(own, device))
-        self._plugs = plug_heap_gaps()
         import threadpoolctl  # only here, since importing it sets an environment variable
 
         # SOAP's eigendecompositions run in LAPACK, whose threads would spin on the other devices' cores.
