@@ -66,11 +66,12 @@ def _deep_pixels(image: Any, data: bytes) -> np.ndarray:
 def completed(picture: Picture, image: Any, data: bytes) -> Picture:
     """With its IPTC block's very bytes, which most writers declare to be 32-bit numbers."""
     tags = image.tag_v2
+    tags.tagtype[_IPTC] = TiffTags.UNDEFINED
     deep = image.mode in ("RGB", "RGBA") and np.max(tags.get(_Tag.BitsPerSample, 8)) == 16
     return replace(
         picture,
         pixels=_deep_pixels(image, data) if deep else picture.pixels,
-        iptc=image.tag.tagdata.get(_IPTC),
+        iptc=tags.get(_IPTC),
         dpi=picture.dpi if _Tag.XResolution in tags else None,
         own={"compressed": tags.get(_Tag.Compression, 1) != 1},
         lost=("its layers",) if _LAYERS in tags else (),
