@@ -20,7 +20,7 @@ Features = Float[Array, "b h w c"]
 Points = Float[Array, "points tiles c"]
 TILE = 4  # side of the square of outputs that is computed at once
 _STRIP = 160  # tiles
-_POINTS = (0, 1, -1, 2, -1 / 2, 1 / 2, -2, 4, -1 / 4)  # where the polynomials are evaluated, beside infinity
+_POINTS = (0, 1, -1, 2, -1 / 2, 1 / 2, -2, 4 / 3, -3 / 4)  # to evaluate at, beside infinity; these round little
 
 
 class _Transforms(NamedTuple):
