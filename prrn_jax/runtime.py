@@ -74,7 +74,8 @@ def plug_heap_gaps() -> list[object]:
 
     wide = np.empty(_WIDE_GAP, np.uint8).ctypes.data
     plugs = (np.empty(_PLUG, np.uint8) for _ in range(_MOST_PLUGS))
-    return list(itertools.takewhile(lambda plug: not 0 <= plug.ctypes.data - wide < _WIDE_GAP, plugs))
+    fitting = itertools.takewhile(lambda plug: not 0 <= plug.ctypes.data - wide < _WIDE_GAP, plugs)
+    return list(fitting)
 
 
 def keep_freed_memory() -> None:

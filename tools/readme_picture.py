@@ -28,7 +28,7 @@ def main() -> None:
     add_weights(parser)
     args = parser.parse_args()
     model = prrn_jax.load(args.weights, network=args.network)
-    scenes = {"photo": data.rocket()[-340:, 20:620], "glass": data.coffee()[:340]}
+    scenes = {"streaks": data.rocket()[-340:, 20:620], "glass": data.coffee()[:340]}
     rainy = [prrn_jax.add_rain(scene, _SEED, recipe) for recipe, scene in scenes.items()]
     rows = [np.hstack(pair) for pair in zip(rainy, model.each(rainy), strict=True)]
     write_picture(args.output, Picture(np.vstack(rows)), overwrite=args.overwrite)
