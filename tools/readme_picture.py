@@ -31,7 +31,7 @@ def main() -> None:
     scenes = {"streaks": data.rocket()[-340:, 20:620], "glass": data.coffee()[:340]}
     rainy = [prrn_jax.add_rain(scene, _SEED, recipe) for recipe, scene in scenes.items()]
     rows = [np.hstack(pair) for pair in zip(rainy, model.each(rainy), strict=True)]
-    write_picture(args.output, Picture(np.vstack(rows)), overwrite=args.overwrite)
+    write_picture(args.output, Picture(np.vstack(rows)), quality=85, overwrite=args.overwrite)
 
 
 if __name__ == "__main__":
