@@ -24,6 +24,7 @@ from prrn_jax.train.config import Config
 from prrn_jax.weights import STREAKS, Part, Weights
 
 Work = Callable[[], Any]
+_plugs: list[object] = []  # kept for the life of a contestant's process, as training keeps them
 PHOTO = (720, 1280)
 FOLDER_SIZE = 8
 CLIP_LENGTH = 24
@@ -84,8 +85,9 @@ def jax_step(config: Config) -> Work:
     pictures = _pictures(config.train.batch_size, config.data.crop, config.data.crop)
     loaded = Batch(pictures, 0.9 * pictures)
     stepper = _stepper(config, lambda batch: batch, loaded)
-    batch, plugs = stepper.load(loaded), plug_heap_gaps()
-    return lambda: (stepper.advance(batch)(), len(plugs))
+    batch = stepper.load(loaded)
+    _plugs.extend(plug_heap_gaps())
+    return lambda: stepper.advance(batch)()
 
 
 def loading(config: Config, *, crops: int, with_rain: bool = False) -> Work:

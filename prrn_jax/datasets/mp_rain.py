@@ -158,7 +158,8 @@ class MpRain(CleanPhotos):
 
     def _contents(self, photos: tuple[Any, ...], data_dir: str | None) -> tuple[Any, ...]:
         recipe = dataclasses.asdict(self._recipe)
-        later = {"glass": self._recipe.glass.chance} | {name: recipe[name] for name in ("veil_stays", "downpour_glow")}
+        later = {name: recipe[name] for name in ("veil_stays", "downpour_glow", "spray_chance")}
+        later["glass"] = self._recipe.glass.chance
         for name, used in later.items():
             if not used:  # the data set is then the one that 0.1.0 stored
                 del recipe[name]

@@ -85,10 +85,11 @@ def draw(key: PRNGKeyArray, recipe: Recipe) -> Weather:
     crossing = streaks.draw_streaks(
         dice["crossing"], recipe.crossing, angle=angle / 2, scale=scale, sheets=5, spread=0.3
     )
+    specks = streaks.draw_streaks(dice["specks"], recipe.specks, angle=angle, scale=scale, spread=0.2)
     populations = [
         *(streaks.draw_streaks(dice[name], getattr(recipe, name), angle=angle, scale=scale) for name in _PARALLEL),
         crossing,
-        streaks.draw_streaks(dice["specks"], recipe.specks, angle=angle, scale=scale, spread=0.2),
+        streaks.as_spray(specks, dice["specks"].chance(recipe.spray_chance)),
     ]
     crispness = 1 + focus.chance(recipe.crisp_chance) * focus.uniform((0.0, 2.5))
     downpour = (crossing.opacity > 0) & (recipe.downpour_glow > 0)

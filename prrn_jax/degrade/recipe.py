@@ -124,6 +124,7 @@ class Recipe:
     glass: GlassRecipe = GlassRecipe()
     veil_stays: float = 0.0  # the share of fine rain's even glow that counts as haze, and so is not added
     downpour_glow: float = 0.0  # the least halo round crossing streaks. Such heavy rain keeps all its glow
+    spray_chance: float = 0.0  # of the specks' being spray, which flies every way
 
 
 PAPER = Recipe()
@@ -170,11 +171,12 @@ PHOTO = replace(
     crossing=replace(WIDE.crossing, chance=0.2),
     streaks=StreakRecipe(0.68, (0.35, 1.8), (14.0, 150.0), (0.1, 1.4), (0.04, 1.3)),
     close=StreakRecipe(0.3, (1.3, 7.0), (35.0, 400.0), (0.1, 0.95), (0.08, 0.9)),
-    specks=StreakRecipe(0.22, (0.4, 2.2), (1.5, 12.0), (0.14, 0.9), (0.04, 1.6)),
+    specks=StreakRecipe(0.3, (0.4, 2.2), (1.5, 12.0), (0.14, 0.9), (0.04, 1.6)),
     camera=replace(WIDE.camera, sharpen_chance=0.35, sharpen=(0.2, 2.0)),
     dimming=(-0.15, 1.0),
     veil_stays=1.0,
     downpour_glow=0.3,
+    spray_chance=0.35,
     drops=DropRecipe(chance=0.0),
 )
 

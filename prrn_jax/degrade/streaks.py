@@ -61,6 +61,19 @@ def draw_streaks(
     )
 
 
+def as_spray(specks: Streaks, chosen: Array) -> Streaks:
+    """If `chosen`, the specks as what flies off where rain lands: finer, longer, and going every way."""
+    fan = jnp.pi / len(specks.angles)
+    spray = specks._replace(
+        angles=specks.angles + fan * jnp.arange(len(specks.angles)),
+        scatter=jnp.tan(fan / 2),
+        width=0.7 * specks.width,
+        length=1.5 * specks.length + 4 * specks.width,
+        density=jnp.sqrt(specks.density),
+    )
+    return jax.tree.map(lambda flying, falling: jnp.where(chosen, flying, falling), spray, specks)
+
+
 def _wave(phase: Map) -> Map:
     """Nearly a raised cosine with period 1, at a fraction of its cost."""
     return smoothstep(jnp.abs(2 * (phase - jnp.floor(phase)) - 1))

@@ -60,10 +60,30 @@ def _add_posts(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         level = cv2.GaussianBlur(image[..., rng.integers(3)], (0, 0), 1.5)
         cover *= np.clip(40 * rng.choice([1, -1]) * (level - np.median(level)) + 2, 0, 1)
     cover = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.3, 1.1))[..., None]
-    brightness = rng.uniform(min(image.mean() + 0.1, 0.9), 1) if rng.random() < 0.85 else rng.uniform(0, 0.3)
+    behind = float((cover * image).mean() / max(cover.mean(), 1e-6))
+    paler = behind + (1 - behind) * (0.06 + 0.94 * rng.random() ** 2)  # often by little, as in haze
+    brightness = paler if rng.random() < 0.85 else rng.uniform(0, 0.3)
     lit = 1 - rng.uniform(0, 0.5) * np.clip(across / width - rng.uniform(-0.5, 0.5), -1, 1) ** 2
     colour = brightness * lit[..., None] * (1 - rng.uniform(0, 0.3, 3) * rng.random() ** 2)
     return (image + cover * (colour - image)).astype(np.float32)
+
+
+def _add_markings(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dashes of paint in a line, as on a road. Unlike a streak, each is opaque and has corners."""
+    size, angle = len(image), np.radians(rng.normal(0, 22))
+    rows, columns = np.indices((size, size), np.float32) - rng.uniform(0.15, 0.85, (2, 1, 1)) * size
+    along, across = rows * np.cos(angle) + columns * np.sin(angle), columns * np.cos(angle) - rows * np.sin(angle)
+    width = np.exp(rng.uniform(1.1, 2.7))
+    length = width * rng.uniform(1.8, 6)
+    period = length * rng.uniform(1.4, 3.5)
+    from_middle = (rows + period / 2) % period - period / 2  # the ends lie level, as perspective has them
+    inside = np.minimum(
+        width * (1 + rng.uniform(0, 0.5) * along / size) / 2 - abs(across), length / 2 - abs(from_middle)
+    )
+    cover = cv2.GaussianBlur(np.clip(inside + 0.5, 0, 1), (0, 0), rng.uniform(0.3, 0.9))[..., None]
+    road = image + rng.random() ** 0.5 * (rng.uniform(0.15, 0.6) + 0.15 * (image - image.mean()) - image)
+    paint = rng.uniform(min(road.mean() + 0.2, 0.9), 1) * np.array([1, 1, 1] if rng.random() < 0.8 else [1, 0.85, 0.3])
+    return (road + cover * (paint - road)).astype(np.float32)
 
 
 def _graded(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -104,11 +124,19 @@ def _drawn_out(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.warpAffine(image, view, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT)
 
 
-_CHANCES = {_tiled: 0.09, _drawn_out: 0.15, _outlined: 0.04, _graded: 0.08, _add_posts: 0.14, _add_lamps: 0.05}
+_CHANCES = {
+    _tiled: 0.09,
+    _drawn_out: 0.15,
+    _outlined: 0.04,
+    _graded: 0.08,
+    _add_markings: 0.04,
+    _add_posts: 0.16,
+    _add_lamps: 0.05,
+}
 
 
 def with_decoys(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A square float picture, at times as a tiled wall, a grain, lit outlines or a gradient, or with posts or lamps."""
+    """A square float picture, which at times has become one of these things, or has gained some."""
     for add, chance in _CHANCES.items():
         image = add(image, rng) if rng.random() < chance else image
     return image

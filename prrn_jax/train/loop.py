@@ -87,7 +87,7 @@ def _take_steps(train: Train, stepper: Stepper, loaded: Iterator[Loaded], first:
                 log.info(message, step, pace, last, progress.duration(pace * last))
             if recorder:
                 recorder.after(step, metrics, snapshot, stopping=stopping)
-            if step % train.validate_every == 0:  # validation compiles too
+            if step % train.validate_every == 0 and step <= first + train.validate_every:  # that one compiles too
                 plugs.clear()
                 plugs += plug_heap_gaps()
             advance(recorder.summary if recorder else "")

@@ -1,4 +1,6 @@
-"""The camera's effects and the drops, each by itself."""
+"""The camera's effects, the drops and spray, each by itself."""
+
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +9,8 @@ import pytest
 from helpers import photo
 from scipy import ndimage
 
-from prrn_jax.degrade import RECIPES, camera, draw, drops, pipeline
+from prrn_jax.degrade import RECIPES, camera, draw, drops, pipeline, streaks
+from prrn_jax.model.steering import traits_of
 
 IMAGE = photo(0, 64, 96) / np.float32(255)
 GRID = tuple(jnp.indices((192, 192), jnp.float32))
@@ -57,6 +60,15 @@ def test_a_drop_shows_the_scene_upside_down():
     light, mask = some_drops(softness=1.0)
     view, inside = light[..., 0] / np.maximum(mask, 1e-6), ndimage.binary_erosion(mask > 0.01)
     assert np.median(np.gradient(view, axis=0)[inside]) == pytest.approx(-1.5 / 192, rel=0.4)
+
+
+@pytest.mark.parametrize("spray_chance", [0.0, 1.0])
+def test_specks_fall_one_way_and_spray_flies_every_way(spray_chance):
+    specks = replace(RECIPES["photo"].specks, chance=1.0, width=(0.5, 0.7), length=(12.0, 16.0), density=(0.5, 1.0))
+    recipe = replace(RECIPES["paper"], specks=specks, spray_chance=spray_chance)
+    pattern = jax.jit(lambda key: streaks.rendered_streaks(draw(key, recipe).streaks[-1], GRID))
+    agreement = np.linalg.norm(traits_of(jnp.stack([pattern(jax.random.key(n)) for n in range(8)])).direction, axis=-1)
+    assert agreement.max() < 0.35 if spray_chance else agreement.min() > 0.6
 
 
 def test_a_new_effect_leaves_the_others_as_they_were(monkeypatch):

@@ -4,7 +4,9 @@ import pytest
 from helpers import rainy_clip, save_clip, save_photos
 
 from prrn_jax.datasets import LiftedClips
+from prrn_jax.lift import laying
 from prrn_jax.lift.laying import laid_patterns
+from prrn_jax.model.steering import traits_of
 from prrn_jax.sources.mixture import open_feeds
 from prrn_jax.sources.source import Rain
 from prrn_jax.train.overrides import load_config
@@ -34,6 +36,18 @@ def test_a_layer_of_any_size_gives_a_pattern(seed):
     pattern = next(laid_patterns([layer], 48, rng))
     assert (pattern.shape, pattern.dtype) == ((48, 48), np.float32)
     assert 0 <= pattern.min() < 0.03 + pattern.min() < pattern.max() < 1
+
+
+def test_spray_can_come_with_the_rain_that_falls(monkeypatch):
+    layer = np.zeros((300, 300), np.uint8)
+    layer[:, ::9] = 60
+
+    def agreement(*kinds):
+        monkeypatch.setattr(laying, "_MIXTURES", {kinds: 1.0})
+        patterns = np.array([next(laid_patterns([layer], 64, np.random.default_rng(seed))) for seed in range(20)])
+        return np.linalg.norm(traits_of(patterns).direction, axis=-1).mean()
+
+    assert agreement("falling", "spray") < 0.7 < 0.8 < agreement("falling")
 
 
 @pytest.mark.slow

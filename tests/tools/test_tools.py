@@ -20,6 +20,7 @@ from helpers import (
     start,
 )
 
+from prrn_jax.media.images import read_rgb
 from prrn_jax.model import shape
 from prrn_jax.sources.feed import Batch
 from prrn_jax.train.objectives import Teacher
@@ -91,6 +92,14 @@ def test_the_release_tool_trains_every_part_and_the_scorecard_measures_them(phot
     assert "rain_free: " in printed
     again = start(ROOT / "tools/train_release.py", photos, "--real-dir", real_photos, "-o", output)
     assert "--overwrite" in finish(again, 1)
+
+
+@pytest.mark.slow
+def test_the_readmes_picture_is_what_the_shipped_weights_give(tmp_path):
+    finish(start(ROOT / "tools/readme_picture.py", "-o", tmp_path / "new.jpg"))
+    new, shown = (read_rgb(path).astype(float) for path in (tmp_path / "new.jpg", ROOT / "docs/before-after.jpg"))
+    rainy, derained = np.hsplit(new, 2)
+    assert np.abs(new - shown).mean() < 0.1 < 1 < np.abs(rainy - derained).mean()
 
 
 @pytest.mark.slow
