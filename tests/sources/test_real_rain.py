@@ -68,7 +68,7 @@ def test_the_judges_mixture_has_every_kind_of_rain(clips, photos, tmp_path):
 
 def test_a_window_in_focus_has_sharp_drops_before_a_soft_scene(photos):
     config = load_config("drops", {"data.glass_dir": str(photos), "data.crop": 48, "data.scenes": 2})
-    feed = open_feeds(config.data, config.rain, batch_size=48, seed=0).train
+    feed = open_feeds(config.data, config.rain, batch_size=240, seed=0).train
     loaded = next(feed.batches(range(1)))
     batch, window = jax.jit(feed.finish)(loaded), loaded.choice == 1
     wet, dry = (np.abs(np.diff(pictures, axis=2)).mean((1, 2, 3)) for pictures in (batch.input, batch.target))
