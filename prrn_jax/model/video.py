@@ -25,6 +25,11 @@ def _ranked(planes: list[Array]) -> list[Array]:
     return planes
 
 
+def unstacked(stack: Any) -> list[Any]:
+    """The frame, the photo model's result, and each neighbour's derained RGB with its given grey."""
+    return [stack[..., :3], stack[..., 3:6], *(stack[..., 6 + 4 * n : 10 + 4 * n] for n in range(_NEIGHBOURS))]
+
+
 class VideoNet(Tunable):
     """It takes what `video.neighbours.stacked` gives. It blends those pictures, and adds a small correction."""
 
@@ -41,8 +46,7 @@ class VideoNet(Tunable):
 
     def __call__(self, stack: Float[Array, "b h w 30"], *, extent: Extent = None) -> Float[Array, "b h w 3"]:
         """The frame without its rain."""
-        frame, photo = stack[..., :3], stack[..., 3:6]
-        neighbours = [stack[..., 6 + 4 * n : 10 + 4 * n] for n in range(_NEIGHBOURS)]
+        frame, photo, *neighbours = unstacked(stack)
         level = luminance(frame)
         as_given = [other[..., 3] - level for other in neighbours]
         derained = [luminance(other) - level for other in neighbours]

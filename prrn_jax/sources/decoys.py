@@ -38,12 +38,17 @@ def _tiled(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (share * cv2.resize(wall, (size, size), interpolation=cv2.INTER_AREA) + (1 - share) * image).astype("f4")
 
 
+def _turned(rows: np.ndarray, columns: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each place along and across a line at this angle from vertical."""
+    return rows * np.cos(angle) + columns * np.sin(angle), columns * np.cos(angle) - rows * np.sin(angle)
+
+
 def _add_posts(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Poles, railings or wires. Unlike a streak, each is opaque and even along its length, and ends bluntly."""
     size, upright = len(image), rng.random() < 0.75
     angle = np.radians(rng.normal(0, 2.5) if upright else rng.uniform(20, 160))
     rows, columns = np.indices((size, size), np.float32) - size / 2
-    along, across = rows * np.cos(angle) + columns * np.sin(angle), columns * np.cos(angle) - rows * np.sin(angle)
+    along, across = _turned(rows, columns, angle)
     width = np.exp(rng.uniform(0.6, 2.6) if upright else rng.uniform(-0.3, 1.6))
     across += rng.uniform(-0.4, 0.4) * size + (0 if upright else rng.normal(0, 0.1) * along**2 / size)
     if rng.random() < 0.3:  # a row of them
@@ -72,7 +77,7 @@ def _add_markings(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Dashes of paint in a line, as on a road. Unlike a streak, each is opaque and has corners."""
     size, angle = len(image), np.radians(rng.normal(0, 22))
     rows, columns = np.indices((size, size), np.float32) - rng.uniform(0.15, 0.85, (2, 1, 1)) * size
-    along, across = rows * np.cos(angle) + columns * np.sin(angle), columns * np.cos(angle) - rows * np.sin(angle)
+    along, across = _turned(rows, columns, angle)
     width = np.exp(rng.uniform(1.1, 2.7))
     length = width * rng.uniform(1.8, 6)
     period = length * rng.uniform(1.4, 3.5)

@@ -4,15 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import jax
 import numpy as np
 
 from prrn_jax.datasets import CleanPhotos, LiftedClips
 from prrn_jax.datasets.sequences import LENGTH, SIDE, RainySequences
 from prrn_jax.errors import UserError
+from prrn_jax.model.video import unstacked
 from prrn_jax.sources.rendered import SPLITS, photo_settings
 from prrn_jax.sources.source import Catalogue, Supply
 from prrn_jax.video.neighbours import REACH, Frame, stacked
+
+
+def _less_sure(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With the photo model's results as they are on rain that it did not learn from: too timid, or too bold."""
+    level, spread = rng.uniform(0, 0.9) if rng.random() < 0.7 else rng.uniform(1.1, 1.8), rng.uniform(0, 0.4)
+    of_scene = level + rng.normal(0, spread, (4, 4))
+
+    def weakened(given: np.ndarray, derained: np.ndarray) -> np.ndarray:
+        patches = np.maximum(of_scene + rng.normal(0, spread / 2, of_scene.shape), 0).astype(np.float32)
+        strength = cv2.resize(patches, given.shape[1::-1])
+        removed = given.astype(np.float32) - cv2.cvtColor(derained, cv2.COLOR_RGB2GRAY)
+        return cv2.add(derained, cv2.merge([(1 - strength) * removed] * 3), dtype=cv2.CV_8U)
+
+    frame, photo, *neighbours = unstacked(stack)
+    own = weakened(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), photo)
+    return np.dstack([frame, own, *(x for n in neighbours for x in (weakened(n[..., 3], n[..., :3]), n[..., 3]))])
 
 
 @dataclass(frozen=True)
@@ -21,6 +39,7 @@ class FrameStacks:
 
     records: Sequence[Any]
     crop: int
+    unsure_chance: float = 0.0  # of `_less_sure`
 
     def cut(self, record: Any, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A part of a frame's stack and of its truth, mirrored at times."""
@@ -32,7 +51,9 @@ class FrameStacks:
         }
         top, left = rng.integers(SIDE - self.crop + 1, size=2).tolist()
         part, mirror = np.s_[top : top + self.crop, left : left + self.crop], rng.choice([1, -1])
-        return stacked(near, part)[:, ::mirror], record["target"][index][part][:, ::mirror]
+        stack = stacked(near, part)
+        stack = _less_sure(stack, rng) if rng.random() < self.unsure_chance else stack
+        return stack[:, ::mirror], record["target"][index][part][:, ::mirror]
 
     def finish(self, cut: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         """Convert them to float."""
@@ -50,5 +71,5 @@ def open_sequences(folder: str, catalogue: Catalogue) -> list[Supply]:
     )
     settings = {"dry_clips": data.dry_clips_dir, "weights": catalogue.init_from, "count": data.sequences}
     builder = catalogue.take(RainySequences(photos=photos, lifted=lifted, **settings, **catalogue.cache))  # type: ignore[arg-type]
-    train, validation = (FrameStacks(builder.records(split), data.crop) for split in SPLITS)
-    return [Supply("sequences", train, validation)]
+    train, validation = (builder.records(split) for split in SPLITS)
+    return [Supply("sequences", FrameStacks(train, data.crop, unsure_chance=0.4), FrameStacks(validation, data.crop))]

@@ -6,10 +6,12 @@ import pytest
 from helpers import flags, metrics, photo, rainy_clip, random_weights, save_clip, shaken
 
 import prrn_jax
+from prrn_jax.datasets.sequences import LENGTH, SIDE
 from prrn_jax.infer.derainer import Derainer
 from prrn_jax.infer.frames import with_neighbours
 from prrn_jax.metrics.scores import psnr
 from prrn_jax.model.architectures import find_network
+from prrn_jax.sources.sequences import FrameStacks
 from prrn_jax.weights import Part, Weights, load_weights
 
 
@@ -65,6 +67,24 @@ def test_tiles_match_and_weights_with_no_video_part_go_frame_by_frame(weights, w
     np.testing.assert_equal(alone, [prrn_jax.derain(frame, weights_file) for frame in frames])
     assert np.abs(np.subtract(whole, alone, dtype=int)).mean() > 0.3
     assert np.abs(np.subtract(whole, list(Derainer(weights, sides=[144]).frames(frames)), dtype=int)).max() <= 1
+
+
+def test_an_unsure_photo_model_changes_only_its_results_and_only_where_it_acted():
+    dry = np.tile(photo(0, SIDE, SIDE) // 2 + 60, (LENGTH, 1, 1, 1))
+    rainy, still = dry.copy(), np.zeros((LENGTH - 1, SIDE // 2, SIDE // 2, 2), np.float16)
+    rainy[:, :, ::4] += 20
+    record = {"rainy": rainy, "derained": dry, "target": dry, "forwards": still, "backwards": still}
+    given, taken = [0, 1, 2, *range(9, 30, 4)], []
+    for seed in range(30):
+        (sure, truth), (unsure, same) = (
+            FrameStacks([], 32, chance).cut(record, np.random.default_rng(seed)) for chance in (0, 1)
+        )
+        wet = sure[..., 0] != truth[..., 0]
+        np.testing.assert_equal([unsure[..., given], unsure[~wet], same], [sure[..., given], sure[~wet], truth])
+        taken.append((sure[wet, :1] - unsure[wet][:, [3, *range(6, 30, 4)]].astype(int)).mean(0) / 20)
+    assert np.min(taken) >= 0
+    assert (np.min(taken, 0) < 0.3).all()
+    assert (np.max(taken, 0) > 1.3).all()
 
 
 @pytest.mark.slow
