@@ -1,6 +1,6 @@
 """Frames with their aligned neighbours, from which the video network learns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,20 @@ import numpy as np
 from prrn_jax.datasets import CleanPhotos, LiftedClips
 from prrn_jax.datasets.sequences import LENGTH, SIDE, RainySequences
 from prrn_jax.errors import UserError
+from prrn_jax.media.flow import places_of, warped
 from prrn_jax.model.video import unstacked
 from prrn_jax.sources.rendered import SPLITS, photo_settings
 from prrn_jax.sources.source import Catalogue, Supply
 from prrn_jax.video.neighbours import REACH, Frame, stacked
+
+
+def _changed(neighbours: list[np.ndarray], change: Callable[[np.ndarray, int], np.ndarray]) -> list[np.ndarray]:
+    """Each by its distance in frames. Copies stay copies: they tell the network that a neighbour is missing."""
+    results: list[np.ndarray] = []
+    for number, neighbour in enumerate(neighbours):
+        first = next(n for n, other in enumerate(neighbours) if np.array_equal(other, neighbour))
+        results.append(change(neighbour, 1 + number // 2) if first == number else results[first])
+    return results
 
 
 def _less_sure(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -30,7 +40,29 @@ def _less_sure(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
     frame, photo, *neighbours = unstacked(stack)
     own = weakened(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), photo)
-    return np.dstack([frame, own, *(x for n in neighbours for x in (weakened(n[..., 3], n[..., :3]), n[..., 3]))])
+    others = _changed(neighbours, lambda n, _: np.dstack([weakened(n[..., 3], n[..., :3]), n[..., 3]]))
+    return np.dstack([frame, own, *others])
+
+
+def _less_alike(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With neighbours as they are where real things move fast: out of place, blurred, and otherwise lit."""
+    slip, shading, blur = np.exp(rng.uniform(np.log([0.2, 0.004, 0.2]), np.log([10, 0.1, 2])))
+
+    def field(cells: int, channels: int) -> np.ndarray:
+        coarse = rng.standard_normal((cells, cells, channels), np.float32)
+        return np.atleast_3d(cv2.resize(coarse, stack.shape[1::-1], interpolation=cv2.INTER_CUBIC))
+
+    moving, cells = np.clip(2 * field(3, 1) + rng.uniform(-1, 4), 0, 1), rng.integers(2, 10)
+    shared = rng.uniform(0, 1.5) * field(cells, 3)  # or the frame would be just the neighbours' mean
+
+    def unlike(neighbour: np.ndarray, distance: int) -> np.ndarray:
+        astray = moving * (shared + distance**0.5 * field(cells, 3))
+        seen = warped(neighbour, places_of(np.float32(slip) * astray[..., :2])).astype(np.float32)
+        seen += moving * (cv2.GaussianBlur(seen, (0, 0), blur * rng.uniform(0.1, 1)) - seen)
+        return cv2.convertScaleAbs(seen * np.exp(np.float32(shading) * astray[..., 2:]))
+
+    frame, photo, *neighbours = unstacked(stack)
+    return np.dstack([frame, photo, *_changed(neighbours, unlike)])
 
 
 @dataclass(frozen=True)
@@ -40,10 +72,11 @@ class FrameStacks:
     records: Sequence[Any]
     crop: int
     unsure_chance: float = 0.0  # of `_less_sure`
+    unlike_chance: float = 0.0  # of `_less_alike`
 
     def cut(self, record: Any, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A part of a frame's stack and of its truth, mirrored at times."""
-        index = int(np.clip(rng.normal(LENGTH / 2, 2), 0, LENGTH - 1))  # mostly one that has all its neighbours
+        index = int(np.clip(rng.normal(LENGTH / 2, 2.5), 0, LENGTH - 1))  # more often one that has all its neighbours
         backwards, forwards = (None, *record["backwards"]), (*record["forwards"], None)
         near = {
             n - index: Frame(record["rainy"][n], record["derained"][n], backwards[n], forwards[n])
@@ -53,6 +86,7 @@ class FrameStacks:
         part, mirror = np.s_[top : top + self.crop, left : left + self.crop], rng.choice([1, -1])
         stack = stacked(near, part)
         stack = _less_sure(stack, rng) if rng.random() < self.unsure_chance else stack
+        stack = _less_alike(stack, rng) if rng.random() < self.unlike_chance else stack
         return stack[:, ::mirror], record["target"][index][part][:, ::mirror]
 
     def finish(self, cut: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -72,4 +106,5 @@ def open_sequences(folder: str, catalogue: Catalogue) -> list[Supply]:
     settings = {"dry_clips": data.dry_clips_dir, "weights": catalogue.init_from, "count": data.sequences}
     builder = catalogue.take(RainySequences(photos=photos, lifted=lifted, **settings, **catalogue.cache))  # type: ignore[arg-type]
     train, validation = (builder.records(split) for split in SPLITS)
-    return [Supply("sequences", FrameStacks(train, data.crop, unsure_chance=0.4), FrameStacks(validation, data.crop))]
+    varied = FrameStacks(train, data.crop, unsure_chance=0.4, unlike_chance=0.35)
+    return [Supply("sequences", varied, FrameStacks(validation, data.crop))]

@@ -11,6 +11,7 @@ from prrn_jax.infer.derainer import Derainer
 from prrn_jax.infer.frames import with_neighbours
 from prrn_jax.metrics.scores import psnr
 from prrn_jax.model.architectures import find_network
+from prrn_jax.model.video import unstacked
 from prrn_jax.sources.sequences import FrameStacks
 from prrn_jax.weights import Part, Weights, load_weights
 
@@ -85,6 +86,35 @@ def test_an_unsure_photo_model_changes_only_its_results_and_only_where_it_acted(
     assert np.min(taken) >= 0
     assert (np.min(taken, 0) < 0.3).all()
     assert (np.max(taken, 0) > 1.3).all()
+
+
+def test_unlike_neighbours_range_from_near_to_far_and_leave_the_frame_and_its_truth():
+    frames = np.tile(photo(0, SIDE, SIDE), (LENGTH, 1, 1, 1))
+    still = np.zeros((LENGTH - 1, SIDE // 2, SIDE // 2, 2), np.float16)
+    record = {"rainy": frames, "derained": frames, "target": frames, "forwards": still, "backwards": still}
+    distances = []
+    for seed in range(30):
+        (alike, truth), (unlike, same) = (
+            FrameStacks([], 64, unlike_chance=chance).cut(record, np.random.default_rng(seed)) for chance in (0, 1)
+        )
+        np.testing.assert_equal([unlike[..., :6], same, unlike.dtype], [alike[..., :6], truth, np.uint8])
+        distances.append(np.abs(unlike[..., 6:] - alike[..., 6:].astype(int)).mean())
+    assert min(distances) < 1.5 < 6 < max(distances)
+
+
+def test_a_neighbour_that_stands_in_for_a_missing_one_stays_its_copy_in_training():
+    rainy = np.array([photo(seed, SIDE, SIDE) for seed in range(LENGTH)])
+    still = np.zeros((LENGTH - 1, SIDE // 2, SIDE // 2, 2), np.float16)
+    record = {"rainy": rainy, "derained": rainy // 2, "target": rainy, "forwards": still, "backwards": still}
+
+    def copies(chance, seed):
+        neighbours = unstacked(FrameStacks([], 32, chance, chance).cut(record, np.random.default_rng(seed))[0])[2:]
+        return [np.array_equal(*neighbours[n : n + 2]) for n in (0, 2, 4)]
+
+    plain = [copies(0, seed) for seed in range(30)]
+    assert [copies(1, seed) for seed in range(30)] == plain
+    assert [True] * 3 in plain
+    assert [False] * 3 in plain
 
 
 @pytest.mark.slow
