@@ -29,7 +29,7 @@ from prrn_jax.weights import DROPS, JUDGE, STREAKS, load_weights
 
 SIDE, LENGTH = 256, 9
 _CAMERA = replace(RECIPES["photo"].camera, jpeg_chance=0.0, grain_chance=0.6, grain=(0.4, 5.0))
-_FALLING = replace(RECIPES["photo"], untouched_chance=0.08, camera=_CAMERA)
+_FALLING = replace(RECIPES["photo"], untouched_chance=0.03, camera=_CAMERA)
 _ON_GLASS = replace(RECIPES["glass"], camera=_CAMERA)
 _draw, _render = jax.jit(draw, static_argnums=1), jax.jit(render)
 
@@ -47,7 +47,7 @@ def _reseeded(weather: Weather, rain: int, grain: int) -> Weather:
 
 def _rained_on(frames: Sequence[np.ndarray], layers: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """The frames with rain and without, as (2, frames, h, w, 3). Slow rain shows in several frames."""
-    kind = rng.choice(["fast", "lifted", "slow", "glass"], p=[0.35, 0.4, 0.17, 0.08])
+    kind = rng.choice(["fast", "lifted", "slow", "glass"], p=[0.36, 0.42, 0.16, 0.06])
     key = rng.integers(2**32, size=2, dtype=np.uint32)
     weather = jax.device_get(_draw(key, _ON_GLASS if kind == "glass" else _FALLING))
     patterns = laid_patterns(layers, SIDE, rng) if kind == "lifted" and layers else itertools.repeat(None)
@@ -59,6 +59,18 @@ def _rained_on(frames: Sequence[np.ndarray], layers: Sequence[np.ndarray], rng: 
         now = _reseeded(weather, number * (kind != "slow"), number)
         samples.append(_render(first._replace(image=frame, corner=corner), now, pattern)[:2])
     return from_float(np.array(samples).swapaxes(0, 1))
+
+
+def _under_usual_rain(
+    frames: Sequence[np.ndarray], layers: Sequence[np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """The lightest of a few rains. The recipe's often hide the scene in every frame, where neighbours teach nothing."""
+
+    def heaviness(seed: int) -> float:
+        return cv2.norm(*_rained_on(frames[:1], layers, np.random.default_rng(seed))[:, 0])
+
+    lightest = min(rng.integers(2**32, size=rng.choice([1, 3, 6], p=[0.25, 0.45, 0.3])), key=heaviness)
+    return _rained_on(frames, layers, np.random.default_rng(lightest))
 
 
 def _compressed(frames: np.ndarray, rate_factor: int) -> np.ndarray:
@@ -74,7 +86,7 @@ def _compressed(frames: np.ndarray, rate_factor: int) -> np.ndarray:
 
 def _through_a_codec(wet: np.ndarray, dry: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Both compressed. Away from the rain and its smears, the truth is the rainy frame with its own blemishes."""
-    rate_factor = int(rng.integers(16, 33))
+    rate_factor = int(rng.integers(15, 31))
     rain = np.abs(wet.astype(np.int16) - dry).max(-1).astype(np.float32)
     wet, dry = _compressed(wet, rate_factor), _compressed(dry, rate_factor)
     smeared = np.abs(wet.astype(np.float32) - dry).mean(-1) * (rain.max(0) > 8)
@@ -142,7 +154,7 @@ class RainySequences(Builder):
 
         frames, cut = shot(), rng.integers(1, LENGTH)
         frames = frames[:cut] + shot()[cut:] if rng.random() < 0.1 else frames
-        wet, dry = _rained_on(frames, layers[rng.integers(len(layers))] if layers else [], rng)
+        wet, dry = _under_usual_rain(frames, layers[rng.integers(len(layers))] if layers else [], rng)
         if rng.random() < 0.08:  # a change of frame rate repeats frames
             wet[1::3], dry[1::3] = wet[0:-1:3], dry[0:-1:3]
         if rng.random() < 0.55:
