@@ -53,10 +53,14 @@ def _less_alike(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.atleast_3d(cv2.resize(coarse, stack.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
     moving, cells = np.clip(2 * field(3, 1) + rng.uniform(-1, 4), 0, 1), rng.integers(2, 10)
-    shared = rng.uniform(0, 1.5) * field(cells, 3)  # or the frame would be just the neighbours' mean
+
+    def departure() -> np.ndarray:
+        return np.dstack([field(cells, 2), field(2, 1)])  # finer light would be the very look of defocused rain
+
+    shared = rng.uniform(0, 1.5) * departure()  # or the frame would be just the neighbours' mean
 
     def unlike(neighbour: np.ndarray, distance: int) -> np.ndarray:
-        astray = moving * (shared + distance**0.5 * field(cells, 3))
+        astray = moving * (shared + distance**0.5 * departure())
         seen = warped(neighbour, places_of(np.float32(slip) * astray[..., :2])).astype(np.float32)
         seen += moving * (cv2.GaussianBlur(seen, (0, 0), blur * rng.uniform(0.1, 1)) - seen)
         return cv2.convertScaleAbs(seen * np.exp(np.float32(shading) * astray[..., 2:]))
@@ -106,5 +110,5 @@ def open_sequences(folder: str, catalogue: Catalogue) -> list[Supply]:
     settings = {"dry_clips": data.dry_clips_dir, "weights": catalogue.init_from, "count": data.sequences}
     builder = catalogue.take(RainySequences(photos=photos, lifted=lifted, **settings, **catalogue.cache))  # type: ignore[arg-type]
     train, validation = (builder.records(split) for split in SPLITS)
-    varied = FrameStacks(train, data.crop, unsure_chance=0.4, unlike_chance=0.35)
+    varied = FrameStacks(train, data.crop, unsure_chance=0.4, unlike_chance=0.3)
     return [Supply("sequences", varied, FrameStacks(validation, data.crop))]
