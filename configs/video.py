@@ -17,8 +17,9 @@ def get_config() -> ConfigDict:
     config.init_from = "shipped"
     config.data.clips_share = 0.0  # their rain only goes into the sequences
     config.data.sequences = 1200
-    config.data.crop = 96
-    config.data.reuse = 4
+    config.data.crop = 128
+    config.data.reuse = 8
+    config.train.batch_size = 12
     config.loss.log_mse = 0.3
     config.loss.log_mse_floor = 2e-5
     config.loss.leftover = 1.0

@@ -20,11 +20,12 @@ from prrn_jax.video.neighbours import REACH, Frame, stacked
 
 def _changed(neighbours: list[np.ndarray], change: Callable[[np.ndarray, int], np.ndarray]) -> list[np.ndarray]:
     """Each by its distance in frames. Copies stay copies: they tell the network that a neighbour is missing."""
-    results: list[np.ndarray] = []
-    for number, neighbour in enumerate(neighbours):
-        first = next(n for n, other in enumerate(neighbours) if np.array_equal(other, neighbour))
-        results.append(change(neighbour, 1 + number // 2) if first == number else results[first])
-    return results
+    results: dict[bytes, np.ndarray] = {}
+    contents = [neighbour.tobytes() for neighbour in neighbours]
+    for number, (neighbour, content) in enumerate(zip(neighbours, contents, strict=True)):
+        if content not in results:
+            results[content] = change(neighbour, 1 + number // 2)
+    return [results[content] for content in contents]
 
 
 def _less_sure(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
