@@ -13,6 +13,7 @@ from prrn_jax.model.unet import Extent, UNet, fold, unfold
 
 _NEIGHBOURS = 6
 _INPUTS = 2 + 2 + 2 * _NEIGHBOURS
+_GREYS = 6  # of the neighbours as given, that are on offer: the nearest two, and the four darkest
 _PHOTO_LEAD = 3.0  # the logit with which the photo model's result starts
 
 
@@ -42,7 +43,7 @@ class VideoNet(Tunable):
         return cls(rng=default_rng(seed))
 
     def __init__(self, *, rng: Generator) -> None:
-        self.unet = UNet(4 * _INPUTS, 4 * (2 + _NEIGHBOURS), (32, 48, 64), (1, 1, 1), stride=2, rng=rng)
+        self.unet = UNet(4 * _INPUTS, 4 * (2 + _NEIGHBOURS + _GREYS), (32, 48, 64), (1, 1, 1), stride=2, rng=rng)
 
     def __call__(self, stack: Float[Array, "b h w 30"], *, extent: Extent = None) -> Float[Array, "b h w 3"]:
         """The frame without its rain."""
@@ -57,4 +58,7 @@ class VideoNet(Tunable):
         odds = kept(jnp.exp(jnp.clip(x[..., 1:] - _PHOTO_LEAD, -15, 15)))
         offers = [frame, *(other[..., :3] for other in neighbours)]
         change = sum((offer - photo) * odds[..., n : n + 1] for n, offer in enumerate(offers))
+        # The photo model makes the same mistakes in every frame, so only those as given have the true background.
+        greys = differences[..., 1 : 1 + _GREYS] - differences[..., :1]
+        change += (greys * odds[..., len(offers) :]).sum(-1, keepdims=True)
         return photo + change / (1 + odds.sum(-1, keepdims=True)) + 0.01 * x[..., :1]
