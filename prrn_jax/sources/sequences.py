@@ -53,7 +53,7 @@ def _less_alike(stack: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         coarse = rng.standard_normal((cells, cells, channels), np.float32)
         return np.atleast_3d(cv2.resize(coarse, stack.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
-    moving, cells = np.clip(2 * field(3, 1) + rng.uniform(-1, 4), 0, 1), rng.integers(2, 10)
+    moving, cells = np.clip(2 * field(3, 1) + rng.uniform(-1, 4), 0, 1), int(rng.integers(2, 10))
 
     def departure() -> np.ndarray:
         return np.dstack([field(cells, 2), field(2, 1)])  # finer light would be the very look of defocused rain
