@@ -9,6 +9,7 @@ import numpy as np
 from prrn_jax.media.flow import in_view, places_of, shift_to, warped
 
 REACH = 3  # frames each way
+_GRAIN = 2  # grey levels; more would hold back the flow on faint texture
 _OFFSETS = [sign * distance for distance in range(1, REACH + 1) for sign in (-1, 1)]
 
 
@@ -26,7 +27,9 @@ def flow_between(frame: np.ndarray, other: np.ndarray) -> np.ndarray:
 
     def small(rgb: np.ndarray) -> np.ndarray:
         grey = cv2.convertScaleAbs(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), alpha=255 / np.iinfo(rgb.dtype).max)
-        return cv2.resize(grey, [-(-side // 2) for side in grey.shape[::-1]], interpolation=cv2.INTER_AREA)
+        half = cv2.resize(grey, [-(-side // 2) for side in grey.shape[::-1]], interpolation=cv2.INTER_AREA)
+        # The same faint grain in both, or on featureless ground the flow would line up the traces of their streaks.
+        return cv2.add(half, np.random.default_rng(0).integers(_GRAIN, size=half.shape, dtype=np.uint8))
 
     return shift_to(small(other), small(frame), finest=True)
 

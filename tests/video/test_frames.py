@@ -13,6 +13,7 @@ from prrn_jax.metrics.scores import psnr
 from prrn_jax.model.architectures import find_network
 from prrn_jax.model.video import unstacked
 from prrn_jax.sources.sequences import FrameStacks
+from prrn_jax.video.neighbours import flow_between
 from prrn_jax.weights import Part, Weights, load_weights
 
 
@@ -147,3 +148,11 @@ def test_the_shipped_weights_gain_from_neighbours_and_keep_what_moves():
     together, alone = list(prrn_jax.derain_frames(rainy))[3], prrn_jax.derain(rainy[3])
     assert psnr(together, dry[3]) > psnr(alone, dry[3]) + 1
     assert together[57:64, 102:109].mean() > 235
+
+
+@pytest.mark.parametrize("ground", [0, 120])
+def test_flow_on_featureless_ground_does_not_follow_faint_traces_of_rain(ground):
+    frames = np.full((2, 128, 128, 3), ground, np.uint8)
+    frames[0, 40:80, 60:64] += 2
+    frames[1, 40:80, 66:70] += 2
+    assert np.abs(flow_between(*frames)).max() < 0.5
